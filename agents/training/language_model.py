@@ -17,13 +17,15 @@ from warroom.harness.errors import Refused
 
 MAX_REPLY_TOKENS = 128
 ON_GPU = torch.cuda.is_available()
+BF16 = torch.cuda.is_bf16_supported() if ON_GPU else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+"""It doubles the speed of a CPU that has instructions for it, and slows any other tenfold."""
 
 
 def load(name: str, *, lora_rank: int | None = None) -> tuple[Any, Any, LoraConfig | None]:
     """A model and its tokenizer. With a rank, for training: also the adapter to add, unless it has one."""
     transformers.logging.disable_progress_bar()
     adapted = Path(name, "adapter_config.json").exists()
-    options: dict[str, Any] = {"dtype": "auto" if ON_GPU else torch.float32}
+    options: dict[str, Any] = {"dtype": torch.bfloat16 if BF16 else torch.float32}
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         if adapted:

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import TrainerCallback
 
-from warroom.agents.training.language_model import ON_GPU
+from warroom.agents.training.language_model import BF16, ON_GPU
 from warroom.agents.training.run_folder import write_metrics
 
 
@@ -18,7 +17,7 @@ def arguments(folder: Path, batch_size: int, save_steps: int) -> dict[str, Any]:
         "gradient_accumulation_steps": batch_size,
         "pad_to_multiple_of": None,
         "use_cpu": not ON_GPU,
-        "bf16": ON_GPU and torch.cuda.is_bf16_supported(),
+        "bf16": BF16,
         "activation_checkpointing": ON_GPU,
         "logging_steps": 1,
         "save_steps": save_steps,
