@@ -32,6 +32,8 @@ from warroom.harness.options import Options
 from warroom.harness.saving import replace
 
 CHECKPOINT = "checkpoint.pt"
+CHECKPOINT_GROWTH = 1.05
+"""A checkpoint holds the whole memory, so it is written only once that has grown by this much."""
 ROUND = 20
 """Episodes between updates."""
 UPDATES, BATCH = 25, 256
@@ -102,13 +104,14 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
     memory: list[Lesson] = []
     metrics: list[dict[str, Any]] = []
 
-    def save() -> None:
+    def save() -> int:
         policy = {"network": network.state_dict(), "shape": shape()}
         progress = {"optimizer": optimizer.state_dict(), "memory": memory, "metrics": metrics}
         for name, content in ((CHECKPOINT, policy | progress), (WEIGHTS, policy)):
             torch.save(content, packed := io.BytesIO())
             replace(folder / name, packed.getvalue())
         write_metrics(folder, metrics)
+        return len(memory)
 
     with open_run(folder, "reinforce", task=task, seed=seed), ThreadPoolExecutor(default_jobs() + 1) as threads:
         if (folder / CHECKPOINT).exists():
@@ -118,7 +121,7 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
             optimizer.load_state_dict(saved["optimizer"])
             memory += saved["memory"]
             metrics += saved["metrics"]
-        save()
+        saved_lessons = save()
         rounds = range(metrics[-1]["episodes"] if metrics else 0, episodes, ROUND)
         for start in track(rounds, "Rounds", console=Console(stderr=True)):
             chosen = incidents[start : start + ROUND]
@@ -134,4 +137,5 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
                 {"step": len(metrics) + 1, "episodes": start + len(chosen), "loss": loss}
                 | {"reward": outcome["score"], "recovered": outcome["recovered"]}
             )
-            save()
+            if len(memory) > CHECKPOINT_GROWTH * saved_lessons or start == rounds[-1]:
+                saved_lessons = save()
