@@ -1,4 +1,4 @@
-"""An evaluation's folder: its settings, and ``results.csv``, which survives a kill at any moment."""
+"""An evaluation's ``results.csv``, which survives a kill at any moment."""
 
 import contextlib
 import csv
@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from warroom.agents.out_folder import claim
 from warroom.agents.plan import Key
 from warroom.agents.transcript import one_line
 from warroom.harness.errors import Refused
 from warroom.harness.saving import append, replace
 
-FORMAT = 1
-RESULTS, SETTINGS = "results.csv", "settings.json"
+RESULTS = "results.csv"
 FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 
@@ -90,31 +89,10 @@ def read_rows(path: Path) -> list[Row]:
     return list(rows.values())
 
 
-def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """The recorded settings with those of any new agent or task. Raises Refused if one has changed."""
-    try:
-        recorded = json.loads(path.read_bytes())
-        version = recorded["format"]
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
-        raise Refused(f"{path} is missing or damaged, so its results cannot be resumed; choose another --out") from None
-    if version != FORMAT:
-        raise Refused(f"{path} has format {version}, and this Warroom reads {FORMAT}")
-    for name, value in settings.items():
-        if (was := recorded.get(name, value)) != value:
-            change = f"{name} {json.dumps(was)}, not {json.dumps(value)}" if name != "faults" else "other faults"
-            raise Refused(f"{path.parent} holds results with {change}; use the same settings, or another --out")
-    return {**recorded, **settings}
-
-
 class Results:
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        self._path = folder / RESULTS
-        self.settings: dict[str, Any] = {"format": FORMAT} | settings
-        self.rows: dict[Key, Row] = {}
-        if self._path.exists():
-            self.settings = merged_settings(folder / SETTINGS, settings)
-            self.rows = {row.key: row for row in read_rows(self._path)}
-        replace(folder / SETTINGS, json.dumps(self.settings, indent=2).encode())
+    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+        self._path, self.settings = path, settings
+        self.rows: dict[Key, Row] = {row.key: row for row in read_rows(path)} if path.exists() else {}
 
     def keep_all_but(self, keys: Iterable[Key]) -> None:
         """Call before ``add``: it also mends a torn last line."""
@@ -128,17 +106,6 @@ class Results:
 
 
 @contextlib.contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise Refused(f"another run is writing to {folder}") from None
-    with held:
-        yield
-
-
-@contextlib.contextmanager
 def open_results(folder: Path, settings: dict[str, Any]) -> Iterator[Results]:
-    with sole_writer(folder):
-        yield Results(folder, settings)
+    with claim(folder / RESULTS, settings) as recorded:
+        yield Results(folder / RESULTS, recorded)

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from warroom import History
-from warroom.agents.results import merged_settings, read_rows
+from warroom.agents.out_folder import merged_settings
+from warroom.agents.results import read_rows
 from warroom.env_api.drills.debrief import debrief
 from warroom.env_api.drills.postmortem import postmortem
 from warroom.env_api.drills.records import Records

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from warroom.agents.results import SETTINGS
+from warroom.agents.out_folder import SETTINGS
 from warroom.agents.training import dialogue, seeds
 from warroom.harness.errors import Refused
 from warroom.harness.history import History

@@ -1,27 +1,20 @@
 """A training run's folder: its settings, which a resumed run must share, and ``metrics.jsonl``."""
 
-import contextlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from warroom.agents.results import SETTINGS, merged_settings, sole_writer
+from warroom.agents.out_folder import claim
 from warroom.faults.registry import CATALOGUE_VERSION
 from warroom.harness.saving import replace
 
-FORMAT = 1
 METRICS = "metrics.jsonl"
 
 
-@contextlib.contextmanager
-def open_run(folder: Path, recipe: str, **settings: object) -> Iterator[None]:
-    wanted = {"format": FORMAT, "recipe": recipe, "catalogue_version": CATALOGUE_VERSION, **settings}
-    with sole_writer(folder):
-        if (folder / METRICS).exists():
-            merged_settings(folder / SETTINGS, wanted)
-        replace(folder / SETTINGS, json.dumps(wanted, indent=2).encode())
-        yield
+def open_run(folder: Path, recipe: str, **settings: object) -> AbstractContextManager[object]:
+    return claim(folder / METRICS, {"recipe": recipe, "catalogue_version": CATALOGUE_VERSION, **settings})
 
 
 def write_metrics(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
