@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from warroom.harness.runtimes.base import Program
 from warroom.harness.settings import NGINX, POSTGRES, REDIS
 from warroom.harness.settings.nginx import BLOCKS, Directive
+from warroom.services.address import for_postgres, parse
 from warroom.services.layout import LOG_FOLDER, SERVICES, ServiceName
 
 if TYPE_CHECKING:
@@ -62,11 +63,9 @@ def program_for(stack: "Stack", instance: "Instance") -> Program:
 
 def prepare_postgres(stack: "Stack", server: ServiceName) -> None:
     port, primary_port = SERVICES[server].port, SERVICES[S.DB].port
-    host = f"{stack.runtime.inner_root}/sock"
-    listen = f"listen_addresses = ''\nunix_socket_directories = '{host}'"
-    if not stack.runtime.address(port).startswith("unix:"):
-        host = stack.runtime.address(port).rpartition(":")[0]
-        listen = f"listen_addresses = '{host}'\nunix_socket_directories = ''"
+    host, _ = for_postgres(stack.runtime.address(port))
+    tcp, folder = ("", host) if host.startswith("/") else (host, "")
+    listen = f"listen_addresses = '{tcp}'\nunix_socket_directories = '{folder}'"
     primary = f"host=''{host}'' port={primary_port} user=replicator password={stack.passwords['replicator']}"
     stack.files.write(
         f"run/{server}/server.conf",
@@ -77,9 +76,11 @@ def prepare_postgres(stack: "Stack", server: ServiceName) -> None:
 
 
 def _prepare_cache(stack: "Stack") -> None:
-    address = stack.runtime.address(SERVICES[S.CACHE].port)
-    host, _, port = address.rpartition(":")
-    listen = f'port 0\nunixsocket "{port}"\nunixsocketperm 777' if host == "unix" else f"bind {host}\nport {port}"
+    match parse(stack.runtime.address(SERVICES[S.CACHE].port)):
+        case host, port:
+            listen = f"bind {host}\nport {port}"
+        case path:
+            listen = f'port 0\nunixsocket "{path}"\nunixsocketperm 777'
     users = "".join(f"user {user} on >{stack.redis_passwords[user]} ~* {may}\n" for user, may in REDIS_USERS.items())
     # The only primary that the file may name is a retired one. Port 0 is nobody's, on any machine.
     settings = REDIS.check(stack.config(S.CACHE)).replace("127.0.0.1 6380", "127.0.0.1 0")

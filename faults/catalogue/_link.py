@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import sys
+from pathlib import Path
 
+from warroom.services.address import parse
 from warroom.services.common.serve import listen
 
 
@@ -24,9 +26,9 @@ async def relay(source: str, destination: str, behaviour: str, seconds: float) -
                 await asyncio.sleep(seconds)
                 if caller_writer.is_closing():
                     return
-            host, _, place = destination.rpartition(":")
+            place = parse(destination)
             reader, writer = await (
-                asyncio.open_unix_connection(place) if host == "unix" else asyncio.open_connection(host, int(place))
+                asyncio.open_unix_connection(place) if isinstance(place, Path) else asyncio.open_connection(*place)
             )
             await asyncio.gather(pump(caller_reader, writer, False), pump(reader, caller_writer, True))
 

@@ -1,7 +1,6 @@
 """Runs one release of a service: ``serve.py APP_FILE ADDRESS``."""
 
 import asyncio
-import os
 import socket
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ from types import ModuleType
 import uvicorn
 import uvloop
 
+from warroom.services.address import parse
 from warroom.services.common.host import Host
 from warroom.services.common.log import Log
 
@@ -23,12 +23,10 @@ class QuietServer(uvicorn.Server):
 
 
 def listen(address: str) -> socket.socket:
-    if not address.startswith("unix:"):
-        host, _, port = address.rpartition(":")
-        return socket.create_server((host, int(port)))
-    path = address.removeprefix("unix:")
-    listener = socket.create_server(path, family=socket.AF_UNIX)
-    os.chmod(path, 0o666)  # The stack's folder is what keeps strangers out.
+    if not isinstance(place := parse(address), Path):
+        return socket.create_server(place)
+    listener = socket.create_server(str(place), family=socket.AF_UNIX)
+    place.chmod(0o666)  # The stack's folder is what keeps strangers out.
     return listener
 
 

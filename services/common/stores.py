@@ -1,10 +1,10 @@
 """Connections to Postgres and Redis."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import asyncpg
@@ -14,6 +14,7 @@ from redis import TimeoutError as RedisTimeoutError
 from redis.asyncio.connection import AbstractConnection, UnixDomainSocketConnection
 from redis.asyncio.connection import Connection as TcpConnection
 
+from warroom.services.address import for_postgres, parse
 from warroom.services.common.host import Settings
 from warroom.services.common.web import Service
 from warroom.services.layout import DATABASE
@@ -33,13 +34,6 @@ class PoolExhausted(Exception):
     pass
 
 
-def postgres_address(address: str) -> dict[str, Any]:
-    if address.startswith("unix:"):
-        return {"host": os.path.dirname(address.removeprefix("unix:")), "port": int(address.rpartition(".")[2])}
-    host, _, port = address.rpartition(":")
-    return {"host": host, "port": int(port)}
-
-
 async def _was_dropped(connection: AbstractConnection) -> bool:
     try:
         return await connection.can_read()
@@ -51,11 +45,11 @@ class RedisClient:
     """Gives replies as they come, in bytes and lists. It skips the work that redis-py's client adds to each."""
 
     def __init__(self, address: str, username: str, password: str, timeout_s: float) -> None:
-        host, _, port = address.rpartition(":")
+        place = parse(address)
         kind: Callable[..., AbstractConnection] = (
-            partial(UnixDomainSocketConnection, path=port)
-            if host == "unix"
-            else partial(TcpConnection, host=host, port=port)
+            partial(UnixDomainSocketConnection, path=str(place))
+            if isinstance(place, Path)
+            else partial(TcpConnection, host=place[0], port=place[1])
         )
         self._new = partial(
             kind, username=username, password=password, protocol=2, driver_info=None, socket_timeout=None
@@ -99,8 +93,10 @@ class Pool:
         if self._idle:
             connection = self._idle.pop()
         else:
+            server, port = for_postgres(host.address(self._server))
             connection = await asyncpg.connect(
-                **postgres_address(host.address(self._server)),
+                host=server,
+                port=port,
                 database=DATABASE,
                 user=f"{host.service}_app",
                 password=config.db_password,

@@ -5,9 +5,11 @@ import contextlib
 import time
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import aiohttp
 
+from warroom.services.address import parse
 from warroom.services.common.log import traceparent
 from warroom.services.common.web import Rejected, Service
 
@@ -17,8 +19,8 @@ PROBE_DEADLINE = aiohttp.ClientTimeout(total=120)
 
 def http_session(address: str) -> aiohttp.ClientSession:
     connector: aiohttp.BaseConnector
-    if address.startswith("unix:"):
-        connector, address = aiohttp.UnixConnector(address.removeprefix("unix:"), keepalive_timeout=86_400), "localhost"
+    if isinstance(place := parse(address), Path):
+        connector, address = aiohttp.UnixConnector(str(place), keepalive_timeout=86_400), "localhost"
     else:
         connector = aiohttp.TCPConnector(keepalive_timeout=86_400)
     return aiohttp.ClientSession(
