@@ -11,13 +11,12 @@ from warroom.harness.runtimes.base import Program
 from warroom.harness.settings import NGINX, POSTGRES, REDIS
 from warroom.harness.settings.nginx import BLOCKS, Directive
 from warroom.services.address import for_postgres, parse
-from warroom.services.layout import LOG_FOLDER, SERVICES, ServiceName
+from warroom.services.layout import EDGE_PID_FILE, EDGE_STATE, LOG_FOLDER, SERVICES, ServiceName
 
 if TYPE_CHECKING:
     from warroom.harness.stack import Instance, Stack
 
 S = ServiceName
-EDGE_PID_FILE = "var/lib/edge/nginx.pid"
 _BASE = {name: files(f"warroom.services.{name}").joinpath("base.conf").read_text() for name in (S.EDGE, S.CACHE, S.DB)}
 _INSPECT = (
     "+@read -@dangerous -@blocking -pfcount +keys +info +ping +role +config|get +client|list +slowlog|get "
@@ -104,7 +103,7 @@ def _prepare_edge(stack: "Stack") -> tuple[int, ...]:
         + "}\n"
     )
     stack.files.write("/etc/nginx/upstreams.conf", stack.files.as_seen(upstream))
-    state = f"{root}/var/lib/edge"
+    state = f"{root}/{EDGE_STATE}"
     http = [
         _BASE[S.EDGE],
         f'access_log "{root}/{LOG_FOLDER}/edge.log" ecs;',
@@ -127,5 +126,5 @@ def _prepare_edge(stack: "Stack") -> tuple[int, ...]:
     head = ["daemon off;", "master_process off;", "error_log stderr warn;", f'pid "{root}/{EDGE_PID_FILE}";']
     stack.files.write("run/edge/server.conf", "\n".join((*head, *render(top))))
     stack.files.path(EDGE_PID_FILE).unlink(missing_ok=True)
-    shutil.rmtree(stack.files.path("var/lib/edge/pages"), ignore_errors=True)
+    shutil.rmtree(stack.files.path(f"{EDGE_STATE}/pages"), ignore_errors=True)
     return tuple(int(each.arguments) for each in top.walk() if each.name == "listen")

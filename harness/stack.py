@@ -28,7 +28,16 @@ from warroom.harness.waiting import until
 from warroom.observability.log_folder import LogFolder
 from warroom.services.common.stores import RedisClient
 from warroom.services.gateway.upstreams import http_session
-from warroom.services.layout import APPS, CLOCK_FILE, ENDPOINTS_FILE, LOG_FOLDER, POSTGRES, SERVICES, instance_name
+from warroom.services.layout import (
+    APPS,
+    CLOCK_FILE,
+    EDGE_PID_FILE,
+    ENDPOINTS_FILE,
+    LOG_FOLDER,
+    POSTGRES,
+    SERVICES,
+    instance_name,
+)
 from warroom.services.layout import ServiceName as S
 
 EPOCH_S = 1_800_000_000
@@ -223,7 +232,7 @@ class Stack:
 
     async def _ready(self, instance: Instance) -> bool:
         if instance.service is S.EDGE:
-            return self.files.path(commands.EDGE_PID_FILE).exists()
+            return self.files.path(EDGE_PID_FILE).exists()
         if instance.service in POSTGRES:
             # Knocking too early would fill its log with refusals.
             status = self.database.folder(instance.service) / "postmaster.pid"

@@ -53,6 +53,8 @@ CLOCK_FILE = "run/clock"
 ENDPOINTS_FILE = "run/endpoints.json"
 JOBS_FILE = "run/jobs.json"
 LOG_FOLDER = "var/log"
+EDGE_STATE = "var/lib/edge"
+EDGE_PID_FILE = f"{EDGE_STATE}/nginx.pid"
 
 
 def instance_name(service: ServiceName, number: int = 1) -> str:

@@ -13,6 +13,8 @@ import pytest
 
 from warroom import make_env
 from warroom.env_api.library import run
+from warroom.harness.actions.scene import Scene
+from warroom.harness.actions.shell import shell as shell_action
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.pool import healthy_stack
 from warroom.harness.runtimes.base import HOST
@@ -40,8 +42,12 @@ def stack(shared):
 
 
 @pytest.fixture
-def sh(stack):
-    return lambda command, instance="payments-1": run(stack.runtime.shell(instance, command))
+def sh(shared):
+    def sh(command, instance="payments-1"):
+        result = run(shell_action(Scene(shared, [], []), S(instance.partition("-")[0]), command))
+        return result.output, result.changed
+
+    return sh
 
 
 def containers(root):
@@ -204,7 +210,7 @@ def test_containers_serve_again_only_if_nothing_is_left_in_them():
 
     assert after(lambda stack: stack.scale(S.AUTH, 2))
     assert not after(litter)
-    assert not after(lambda stack: stack.runtime.shell("edge", "true"))
+    assert not after(lambda stack: stack.runtime.shell("edge")("true"))
 
 
 @needs_docker

@@ -102,12 +102,3 @@ async def kill_process(scene: Scene, pid: int) -> Result:
         scene.oversight.permit(Action(action_type=ActionType.RESTART_SERVICE, service=ServiceName.DB))
     await scene.stack.processes.kill(processes[pid])
     return Result(f"Killed {pid}: {processes[pid].command}", changed=True)
-
-
-@action
-async def shell(scene: Scene, service: ServiceName, command: str) -> Result:
-    if not scene.stack.instances[service]:
-        raise Refused(f"{service} has no instance")
-    async with scene.stack.processes.awake():
-        output, changed = await scene.stack.runtime.shell(scene.stack.instances[service][0].name, command)
-    return Result(output, changed)

@@ -1,6 +1,6 @@
 """Carries an action out."""
 
-from warroom.harness.actions import incident, machine, operations, stores, telemetry  # noqa: F401 (they register)
+from warroom.harness.actions import incident, machine, operations, shell, stores, telemetry  # noqa: F401 (they register)
 from warroom.harness.actions.model import Action
 from warroom.harness.actions.scene import HANDLERS, Result, Scene
 from warroom.harness.actions.table import SPECS

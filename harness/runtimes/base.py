@@ -5,7 +5,7 @@ A stack is one logical machine: programs with logical ports, and one folder. A r
 
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,6 +38,14 @@ class Usage:
     cpu_s: float
     memory_bytes: int
     state: str
+
+
+@dataclass(frozen=True)
+class ShellOutcome:
+    output: str
+    notes: list[str]
+    """How the command ended, if that was not well."""
+    altered_programs: bool
 
 
 class Runtime(ABC):
@@ -92,6 +100,6 @@ class Runtime(ABC):
     async def power_off(self, instance: str, *, discard: bool) -> None:  # noqa: B027
         """Follows the end of an instance's programs, when a responder restarts it or (``discard``) replaces it."""
 
-    async def shell(self, instance: str, command: str) -> tuple[str, bool]:
-        """Runs a command inside an instance. Returns its output, and whether it altered files or processes."""
+    def shell(self, instance: str) -> Callable[[str], Awaitable[ShellOutcome]]:
+        """What runs a command inside an instance. Raises Refused if nothing can."""
         raise Refused("shell needs the docker runtime: on local it would run on your own machine, unconfined")

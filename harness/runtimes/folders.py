@@ -1,8 +1,11 @@
 """Stacks' folders: where they are made, and how those of a dead harness are found."""
 
+import contextlib
 import fcntl
 import os
 import shutil
+import stat
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,6 +20,18 @@ def places() -> list[Path]:
     if chosen := os.environ.get("WARROOM_STACKS"):
         return [Path(chosen).absolute()]
     return [place for place in (Path("/dev/shm"), Path("/tmp")) if os.access(place, os.W_OK)]
+
+
+def wipe(path: Path) -> None:
+    """Removes whatever is there, even if a shell took its permissions away."""
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISDIR(path.lstat().st_mode):
+            path.unlink()
+            return
+        shutil.rmtree(path, ignore_errors=True)
+        if path.exists():
+            subprocess.run(["chmod", "-R", "u+rwX", path], stderr=subprocess.DEVNULL)
+            subprocess.run(["rm", "-rf", path], stderr=subprocess.DEVNULL)
 
 
 class StackFolder:

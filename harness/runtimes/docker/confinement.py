@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from warroom.harness.runtimes.base import HOST
-from warroom.services.layout import APPS, LOG_FOLDER, NOBODY, POSTGRES, SERVICES, ServiceName
+from warroom.services.layout import APPS, EDGE_STATE, LOG_FOLDER, NOBODY, POSTGRES, SERVICES, ServiceName
 
 ROOT = "/stack"
 PREFIX = "/usr/local/servers"
@@ -15,7 +15,6 @@ MAX_PIDS = 256
 HOST_MEMORY_MB = 192
 
 LINKS = "run/links"
-EDGE_STATE = "var/lib/edge"
 SECRET = tuple(f"run/{store}" for store in STORES)
 """The stores' full configs, which hold the administrators' passwords."""
 OUTSIDE = "opt/.network"

@@ -5,9 +5,7 @@ import contextlib
 import fcntl
 import os
 import secrets
-import shutil
 import socket
-import stat
 import subprocess
 import sys
 import threading
@@ -57,18 +55,6 @@ def claim() -> dict[str, str]:
         return {HOME: _home(), OWNER: _sweeper(os.getpid())}
 
 
-def wipe(path: Path) -> None:
-    """Removes whatever is there, even if a shell took its permissions away."""
-    with contextlib.suppress(FileNotFoundError):
-        if not stat.S_ISDIR(path.lstat().st_mode):
-            path.unlink()
-            return
-        shutil.rmtree(path, ignore_errors=True)
-        if path.exists():
-            subprocess.run(["chmod", "-R", "u+rwX", path], stderr=subprocess.DEVNULL)
-            subprocess.run(["rm", "-rf", path], stderr=subprocess.DEVNULL)
-
-
 def _labelled(label: str, value: str) -> list[dict[str, Any]]:
     return list(engine.api().containers(all=True, filters={"label": f"{label}={value}"}))
 
@@ -77,7 +63,7 @@ def _remove(containers: list[dict[str, Any]]) -> list[str]:
     list(engine.threads.map(engine.remove, [each["Id"] for each in containers]))
     for folder in {Path(each["Labels"].get(FOLDER, "")) for each in containers}:
         if folder.name.startswith(folders.PREFIX):
-            wipe(folder)
+            folders.wipe(folder)
     return [each["Names"][0].lstrip("/") for each in containers]
 
 

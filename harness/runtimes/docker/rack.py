@@ -20,7 +20,7 @@ from warroom.harness.runtimes.docker import confinement, engine
 from warroom.harness.runtimes.docker.confinement import FOLDERS, LINKS, SECRET, service_of
 from warroom.harness.runtimes.docker.door import listening
 from warroom.harness.runtimes.docker.engine import api, call
-from warroom.harness.runtimes.docker.leftovers import wipe
+from warroom.harness.runtimes.folders import wipe
 from warroom.harness.runtimes.link import SupervisorLink
 from warroom.services.layout import ServiceName, instance_name
 

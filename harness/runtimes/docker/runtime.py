@@ -4,12 +4,13 @@ import asyncio
 import os
 import socket
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from warroom.harness.errors import HarnessError, Refused
-from warroom.harness.runtimes.base import HOST, Program, Runtime, Usage
+from warroom.harness.runtimes.base import HOST, Program, Runtime, ShellOutcome, Usage
 from warroom.harness.runtimes.docker import image, shell
 from warroom.harness.runtimes.docker.confinement import LINKS, PREFIX, ROOT, port_of
 from warroom.harness.runtimes.docker.door import DEADLINE_S, Door, listening
@@ -128,11 +129,9 @@ class DockerRuntime(Runtime):
         if self._holds_rack:
             await self.rack.power_off(instance, discard=discard)
 
-    async def shell(self, instance: str, command: str) -> tuple[str, bool]:
+    def shell(self, instance: str) -> Callable[[str], Awaitable[ShellOutcome]]:
         if not self._holds_rack or not self.rack.link(instance):
             raise Refused(f"the container of {instance} is not running; restart the service")
-        if "\0" in command:
-            raise Refused("a command cannot hold a NUL character")
         self._untouched = False
         self.rack.containers[instance].had_shell = True
-        return await shell.run(self, instance, command)
+        return partial(shell.run, self, instance)
