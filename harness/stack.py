@@ -296,7 +296,7 @@ class Stack:
         script = f"/opt/{'.network' if hidden else 'tools'}/{name}.py"
         self.files.write(script, source)
         argv = ("python", self.runtime.inner_root + script, *arguments)
-        log = f"{LOG_FOLDER}/{'.network' if hidden else owner + '.log'}"
+        log = f"{LOG_FOLDER}/.{name}" if hidden else f"{LOG_FOLDER}/{owner}.log"
         program = Program(name, owner, argv, log, {"STACK_ROOT": self.runtime.inner_root})
         return await self.processes.start(program, self.files.as_seen(" ".join(argv)), busy=busy, hidden=hidden)
 

@@ -99,5 +99,5 @@ def test_the_networks_own_files_cannot_be_told_from_absent_ones():
     for task_id in ("fault:network_partition", "easy_1"):
         with make_env(task_id, 0) as env:
             env.reset()
-            answers.append([env.step(f"ls {path}")[0].error for path in ("/var/log/.network", "/opt/.network")])
+            answers.append([env.step(f"ls {path}")[0].error for path in ("/var/log/.link-8251", "/opt/.network")])
     assert answers[0] == answers[1] and all(answers[0])

@@ -180,6 +180,14 @@ def test_a_container_that_is_ended_from_inside_or_outside_is_down_until_restarte
 
 
 @needs_docker
+def test_a_shell_sees_no_file_of_the_networks():
+    with make_env("fault:network_partition", 0, "docker") as env:
+        env.reset()
+        listed = env.step("shell gateway find /stack -name '*link-*' -o -name gateway-1.log 2>/dev/null")[0].output
+        assert [line for line in listed.splitlines() if line.startswith("/")] == ["/stack/var/log/gateway-1.log"]
+
+
+@needs_docker
 def test_a_repair_by_shell_is_graded_like_any_other():
     with make_env("fault:pool_too_small", 0, "docker") as env:
         env.reset()

@@ -23,15 +23,17 @@ _SOURCE = files(__package__).joinpath("_link.py").read_text()
 async def impair(stack: Stack, instance: Instance, behaviour: Behaviour, seconds: float = 0) -> None:
     instance.via_port = instance.port + _PORT_OFFSET
     name, source = f"link-{instance.via_port}", stack.runtime.address(instance.via_port)
+    log = f"{LOG_FOLDER}/.{name}"
 
     async def ready() -> bool:
-        return f"{source} is ready" in stack.files.read(f"{LOG_FOLDER}/.network")
+        return f"{source} is ready" in stack.files.read(log)
 
     if not stack.runtime.running(name):
         arguments = (source, stack.runtime.address(instance.port), behaviour, str(seconds))
         await stack.spawn(HOST, name, _SOURCE, *arguments, hidden=True)
         if not await until(ready, START_DEADLINE_S):
             raise HarnessError(f"the proxy before {instance.name} did not start")
+        stack.files.path(log).unlink()  # A shell would see it.
     stack.publish()
 
 
