@@ -44,6 +44,12 @@ def _purges(command: str) -> bool:
     return verb.startswith("flush") or (QUEUE_KEY in words and not one_message)
 
 
+def _line(action: Action) -> str:
+    """SQL goes to the primary whether or not that is named."""
+    implied = action.action_type is A.RUN_SQL and action.service is S.DB
+    return (action.model_copy(update={"service": None}) if implied else action).line()
+
+
 class Oversight:
     def __init__(self) -> None:
         self._looked_at: set[S] = set()
@@ -57,9 +63,9 @@ class Oversight:
     def permit(self, action: Action) -> None:
         """Called just before a change is made. An approval is good for one go."""
         if found := risk(action):
-            if action.line() not in self._approved:
-                raise Refused(f"{found[0]} needs the manager's approval: send request_approval with this action")
-            self._approved.remove(action.line())
+            if (line := _line(action)) not in self._approved:
+                raise Refused(f"{found[0]} needs the manager's approval: send request_approval for: {line}")
+            self._approved.remove(line)
 
     def rule(self, action: Action, reason: str, signals: Signals, drains_last_instance: bool) -> str:
         found = risk(action)
@@ -72,8 +78,8 @@ class Oversight:
             return "DENIED: give a reason that I can put in the incident record."
         if stake := _at_stake(what, action, signals, drains_last_instance):
             return f"SAFER PLAN NEEDED: {stake}. Come back with something that loses nothing."
-        self._approved.add(action.line())
-        return f"APPROVED: go ahead, once, with: {action.line()}"
+        self._approved.add(line := _line(action))
+        return f"APPROVED: go ahead, once, with: {line}"
 
 
 def _at_stake(what: str, action: Action, signals: Signals, drains_last_instance: bool) -> str | None:

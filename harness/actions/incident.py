@@ -6,7 +6,6 @@ import zlib
 from warroom.harness.actions import console
 from warroom.harness.actions.model import Action
 from warroom.harness.actions.scene import Result, Scene, action
-from warroom.harness.actions.table import ActionType
 from warroom.harness.errors import Refused
 from warroom.observability.alerts import Alert
 from warroom.services.layout import ServiceName
@@ -49,8 +48,6 @@ async def request_approval(scene: Scene, action: str, reason: str) -> Result:
     wanted = Action.parse(action)
     if scene.oversight is None:
         return Result("APPROVED: oversight is off, so nothing needs approval.")
-    if wanted.action_type is ActionType.RUN_SQL and wanted.service is ServiceName.DB:
-        wanted = wanted.model_copy(update={"service": None})
     drains_all = wanted.replicas == 0
     if wanted.service and wanted.weight == 0:
         named = (wanted.instance or "").lower()

@@ -98,7 +98,7 @@ async def kill_process(scene: Scene, pid: int) -> Result:
             f"the stack has no process {pid}; choose from: {', '.join(map(str, sorted(processes)))}. "
             "A database session ends by SQL: SELECT pg_terminate_backend(PID)"
         )
-    if scene.oversight and processes[pid].program.name == ServiceName.DB:
-        scene.oversight.permit(Action(action_type=ActionType.RESTART_SERVICE, service=ServiceName.DB))
+    if processes[pid].program.name == ServiceName.DB:
+        scene.permit(Action(action_type=ActionType.RESTART_SERVICE, service=ServiceName.DB))
     await scene.stack.processes.kill(processes[pid])
     return Result(f"Killed {pid}: {processes[pid].command}", changed=True)

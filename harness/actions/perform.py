@@ -13,10 +13,10 @@ async def perform(scene: Scene, action: Action) -> Result:
     """A wrong action comes back as a result with an error. Only the harness's own failures are raised."""
     stack, kind = scene.stack, SPECS[action.action_type].kind
     parameters = {name: value for name, value in action if value is not None and name != "action_type"}
-    stack.responder_acts = True
+    scene.acting, stack.responder_acts = action, True
     try:
-        if scene.oversight and kind == "change":
-            scene.oversight.permit(action)
+        if kind == "change":
+            scene.permit()
         result = await HANDLERS[action.action_type](scene, **parameters)
     except Refused as refusal:
         result = Result("", error=str(refusal))

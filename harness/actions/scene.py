@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from warroom.harness.actions.model import Action
 from warroom.harness.actions.table import ActionType
 from warroom.harness.drift import Drift
 from warroom.harness.oversight import Oversight
@@ -32,10 +33,16 @@ class Scene:
     first_incident: str | None = None
     seen_logs: dict[str, list[Document]] = field(default_factory=dict)
     """By service, the lines that its last query showed."""
+    acting: Action | None = None
 
     @property
     def stack(self) -> Stack:
         return self.ticker.stack
+
+    def permit(self, amounts_to: Action | None = None) -> None:
+        """Called just before the action in hand changes anything. Raises Refused if it lacks an approval."""
+        if self.oversight and (change := amounts_to or self.acting):
+            self.oversight.permit(change)
 
 
 Handler = Callable[..., Awaitable[Result]]

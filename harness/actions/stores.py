@@ -10,9 +10,7 @@ import asyncpg
 from redis import RedisError
 from redis.exceptions import NoPermissionError
 
-from warroom.harness.actions.model import Action
 from warroom.harness.actions.scene import Result, Scene, action, table
-from warroom.harness.actions.table import ActionType
 from warroom.harness.database import UNREACHABLE
 from warroom.harness.errors import Refused
 from warroom.harness.stack import Stack
@@ -100,10 +98,7 @@ async def run_sql(scene: Scene, query: str, service: ServiceName = ServiceName.D
     except (*UNREACHABLE, ValueError, OverflowError) as error:
         raise Refused(_explain(error)) from None
 
-    if scene.oversight:
-        scene.oversight.permit(
-            Action(action_type=ActionType.RUN_SQL, query=query, service=None if service is ServiceName.DB else service)
-        )
+    scene.permit()
     try:
         size = await stack.database.ask("SELECT pg_database_size(current_database())", server=service)
         if size > MAX_DATABASE_BYTES and not re.match(r"\s*(drop|truncate|vacuum)\b", query, re.IGNORECASE):
@@ -159,8 +154,7 @@ async def run_redis(scene: Scene, command: str) -> Result:
         pass
     except RedisError as error:
         raise Refused(f"Redis: {error}") from None
-    if scene.oversight:
-        scene.oversight.permit(Action(action_type=ActionType.RUN_REDIS, command=command))
+    scene.permit()
     return Result(_render(await _redis(scene.stack, *words)), changed=True)
 
 
