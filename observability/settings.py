@@ -14,10 +14,13 @@ DEFAULT_INDEX = "warroom-logs-*"
 FieldName = Annotated[str, StringConstraints(pattern=r"^[\w@-]+(\.[\w@-]+)*$")]
 
 
-class Settings(BaseSettings):
+class DataSettings(BaseSettings):
     model_config = SettingsConfigDict(env_ignore_empty=True, frozen=True, str_strip_whitespace=True)
 
     warroom_data: Path = Field(default_factory=lambda: platformdirs.user_data_path("warroom"))
+
+
+class Settings(DataSettings):
     prometheus_url: AnyHttpUrl | None = None
     kibana_url: AnyHttpUrl | None = None
 

@@ -1,19 +1,18 @@
 """What is kept of a drill: a small record, and beside it the ordinary history that ``warroom replay`` reads."""
 
 import inspect
-import os
 import re
 from pathlib import Path
 from typing import Literal
 
 import orjson
-import platformdirs
 from pydantic import BaseModel, ValidationError
 
 from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused
 from warroom.harness.history import History
 from warroom.harness.saving import replace
+from warroom.observability.settings import DataSettings
 
 FORMAT = 1
 _ID = re.compile(r"[0-9a-f]{32}")
@@ -71,7 +70,7 @@ class Record(BaseModel):
 
 class Records:
     def __init__(self) -> None:
-        self.folder = Path(os.environ.get("WARROOM_DATA") or platformdirs.user_data_path("warroom")) / "drills"
+        self.folder = DataSettings().warroom_data / "drills"
 
     def history_path(self, record_id: str) -> Path:
         return self.folder / f"{record_id}.history.json"

@@ -30,19 +30,24 @@ class LineSettings:
 
     def check(self, text: str) -> str:
         """The settings as the server will get them."""
-        checked = self._format(self._parse(text))
-        # Unquoted, a value such as 1.5MB would be a syntax error, and stop Postgres from reading the others.
-        return re.sub(r"(?m) = ([^'\n]+)$", r" = '\1'", checked) if self.separator == " = " else checked
+        return self._format(self._parse(text))
 
     def with_value(self, text: str, key: str, value: str) -> str:
-        if self.separator == " = " and not re.fullmatch(r"'.*'|[\w.]+", value):
-            value = f"'{value}'"
         return self._format(self._parse(text) | {key: value})
+
+
+class PostgresSettings(LineSettings):
+    def check(self, text: str) -> str:
+        # Unquoted, a value such as 1.5MB would be a syntax error, and stop Postgres from reading the others.
+        return re.sub(r"(?m) = ([^'\n]+)$", r" = '\1'", super().check(text))
+
+    def with_value(self, text: str, key: str, value: str) -> str:
+        return super().with_value(text, key, value if re.fullmatch(r"'.*'|[\w.]+", value) else f"'{value}'")
 
 
 _WORD = r"[\w.]{1,20}|'[\w. *,()-]{0,40}'"
 _SWITCH = (_WORD, "on or off")
-POSTGRES = LineSettings(
+POSTGRES = PostgresSettings(
     files("warroom.services.db").joinpath("postgresql.conf").read_text(),
     " = ",
     {
