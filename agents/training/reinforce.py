@@ -3,8 +3,11 @@
 The grade names the true causes once an episode has ended, and the network's diagnosis learns from that directly.
 """
 
+import copy
 import io
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -113,7 +116,13 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
         write_metrics(folder, metrics)
         return len(memory)
 
-    with open_run(folder, "reinforce", task=task, seed=seed), ThreadPoolExecutor(default_jobs() + 1) as threads:
+    threads = ThreadPoolExecutor(2 * default_jobs())
+
+    def launch(start: int) -> Iterator[tuple[list[Choice], Grade]]:
+        player = partial(_play, copy.deepcopy(network).eval(), runtime)
+        return threads.map(player, incidents[start : start + ROUND], range(start, episodes))
+
+    with open_run(folder, "reinforce", task=task, seed=seed), ExitStack() as ending:
         if (folder / CHECKPOINT).exists():
             with torch.serialization.safe_globals([Lesson, Choice]):
                 saved = torch.load(folder / CHECKPOINT)
@@ -123,18 +132,20 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
             metrics += saved["metrics"]
         saved_lessons = save()
         rounds = range(metrics[-1]["episodes"] if metrics else 0, episodes, ROUND)
+        ending.callback(threads.shutdown, cancel_futures=True)
+        upcoming = launch(rounds.start)
         for start in track(rounds, "Rounds", console=Console(stderr=True)):
-            chosen = incidents[start : start + ROUND]
-            played = list(threads.map(partial(_play, network.eval(), runtime), chosen, range(start, episodes)))
+            # The next round starts before this one's update, or the cores would idle while a hung stack times out.
+            current, upcoming = upcoming, launch(start + ROUND)
+            played = list(current)
             if not (graded := [(choices, grade) for choices, grade in played if grade.score is not None]):
                 raise HarnessError(f"no episode of a round got a score: {played[0][1].reasons[0]}")
             memory += [lesson for each in graded for lesson in lessons(*each)]
             rng, settled = Random(start), min(1, start / EXPLORING_EPISODES) ** 2
-            network.train()
             loss = fmean(_update(network, optimizer, rng.choices(memory, k=BATCH), settled) for _ in range(UPDATES))
             outcome = {name: fmean(getattr(grade, name) for _, grade in graded) for name in ("score", "recovered")}
             metrics.append(
-                {"step": len(metrics) + 1, "episodes": start + len(chosen), "loss": loss}
+                {"step": len(metrics) + 1, "episodes": start + len(played), "loss": loss}
                 | {"reward": outcome["score"], "recovered": outcome["recovered"]}
             )
             if len(memory) > CHECKPOINT_GROWTH * saved_lessons or start == rounds[-1]:
