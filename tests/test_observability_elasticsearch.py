@@ -31,7 +31,7 @@ IMAGE = "warroom-test/elasticsearch"
 OUTAGE_S = 30
 PRODUCT = {"X-Elastic-Product": "Elasticsearch"}
 
-pytestmark = [pytest.mark.timeout(600), *([] if REAL_ELASTICSEARCH else [pytest.mark.docker])]
+pytestmark = [pytest.mark.timeout(600), *([] if REAL_ELASTICSEARCH else [pytest.mark.docker, pytest.mark.needs(IMAGE)])]
 
 
 class Store:
@@ -89,8 +89,6 @@ def store():
         yield Store(REAL_ELASTICSEARCH, None)
         return
     engine, port = docker.from_env(version="auto"), free_port()
-    if not engine.images.list(IMAGE):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("run .ci/observability-images first")
     container = engine.containers.run(IMAGE, detach=True, ports={9200: ("127.0.0.1", port)}, mem_limit="1g")
     try:
         store = Store(f"http://127.0.0.1:{port}", container)
