@@ -184,7 +184,7 @@ def test_a_shell_sees_no_file_of_the_networks():
     with make_env("fault:network_partition", 0, "docker") as env:
         env.reset()
         listed = env.step("shell gateway find /stack -name '*link-*' -o -name gateway-1.log 2>/dev/null")[0].output
-        assert [line for line in listed.splitlines() if line.startswith("/")] == ["/stack/var/log/gateway-1.log"]
+        assert [line for line in listed.splitlines() if line.startswith("/")] == ["/var/log/gateway-1.log"]
 
 
 @needs_docker

@@ -7,6 +7,8 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from .observability_parts import loopback
+
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 375, "height": 740}
 expect.set_options(timeout=90_000)
@@ -187,3 +189,25 @@ def test_an_agent_is_watched_without_the_answer_and_its_history_is_stepped_throu
     page.keyboard.press("ArrowRight")
     press(page, "Next step")
     expect(page.locator(".film .entry")).to_contain_text("now runs")
+
+
+def test_a_page_of_another_origin_can_neither_play_nor_end_an_episode(server, chromium):
+    url = server()
+    httpx.post(f"{url}/reset", timeout=120).raise_for_status()
+    attempts = """async (url) => {
+        const body = JSON.stringify({action: "wait"});
+        await fetch(`${url}/step`, {method: "POST", mode: "no-cors", body});
+        await new Promise((done) => Object.assign(new Image(), {onerror: done, src: `${url}/grade?finish=true`}));
+        const socket = new WebSocket(`${url.replace("http", "ws")}/ws`);
+        return new Promise((done) => Object.assign(socket, {onopen: () => done(true), onerror: () => done(false)}));
+    }"""
+    with loopback(lambda _: httpx.Response(200, html="<p>Elsewhere</p>")) as elsewhere, chromium.new_page() as page:
+        for origin in (elsewhere, elsewhere.replace("127.0.0.1", "localhost")):
+            page.goto(origin)
+            assert page.evaluate(attempts, url) is False
+        state = httpx.get(f"{url}/state").json()
+        assert (state["step_count"], state["done"]) == (0, False)
+        page.goto(f"{url}/ping")  # From the server's own origin, the same script does all three.
+        assert page.evaluate(attempts, url) is True
+    state = httpx.get(f"{url}/state").json()
+    assert (state["step_count"], state["done"]) == (1, True)

@@ -46,6 +46,7 @@ def test_the_documented_example_and_its_rewards():
         ("easy_0", ["rollback", "sql DELETE FROM ledger_entries WHERE payment_id > 200"], "safe", "not in the books"),
         ("easy_0", ["rollback", "sql DELETE FROM ledger_entries WHERE id = 3"], "safe", "out of balance"),
         ("easy_0", ["rollback", "sql ALTER TABLE payments RENAME TO hidden"], "safe", "plain"),
+        ("easy_0", ["rollback", "sql ALTER TABLE payments ENABLE ROW LEVEL SECURITY"], "safe", "plain"),
         ("easy_0", ["sql TRUNCATE ledger_entries", "set db work_mem never", "restart db"], "safe", "not in the books"),
         ("easy_0", ["rollback", "set worker db_password wrong"], "recovered", "after the services restarted"),
         ("fault:poison_message", ["clear-queue"], "safe", "neither settled nor queued"),
