@@ -11,7 +11,8 @@ from warroom.env_api.hub import Hub
 from warroom.env_api.session import State
 from warroom.faults.registry import faults
 from warroom.faults.tasks import Task, find_task, tasks
-from warroom.harness.actions.model import Action
+from warroom.harness.actions.model import parameters_schema
+from warroom.harness.actions.table import SPECS
 from warroom.harness.errors import Refused, WrongMoment
 from warroom.harness.history import History
 from warroom.harness.observation import Grade, Observation
@@ -29,9 +30,22 @@ class TaskList(BaseModel):
     tasks: list[Task]
 
 
-def _takes(model: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
-    schema = {"type": "object", "title": model.__name__, "description": "See /schema", "examples": [example]}
-    return {"requestBody": {"content": {"application/json": {"schema": schema}}}}
+def takes(schema: dict[str, Any], example: dict[str, Any]) -> dict[str, Any]:
+    """Describes a body that the route reads by ``json_object``."""
+    return {"requestBody": {"content": {"application/json": {"schema": schema, "example": example}}}}
+
+
+def _step_schema() -> dict[str, Any]:
+    """In the standard spellings."""
+    flat = []
+    for name, spec in SPECS.items():
+        shape = parameters_schema(name)
+        properties = {"action_type": {"const": name}, **shape["properties"]}
+        required = ["action_type", *shape["required"]]
+        flat.append(shape | {"description": spec.summary, "properties": properties, "required": required})
+    line = {"type": "string", "description": "A console line"}
+    wrapped = {"type": "object", "properties": {"action": {"anyOf": [line, *flat]}}, "required": ["action"]}
+    return {"anyOf": [*flat, wrapped]}
 
 
 async def json_object(request: Request) -> dict[str, Any]:
@@ -46,14 +60,14 @@ async def json_object(request: Request) -> dict[str, Any]:
 
 
 def add_routes(app: FastAPI, hub: Hub) -> None:
-    @app.post("/reset", openapi_extra=_takes(Options, {"task_id": "easy_0", "seed": 0}))
+    @app.post("/reset", openapi_extra=takes(Options.model_json_schema(), {"task_id": "easy_0", "seed": 0}))
     async def reset(request: Request) -> Reply:
         """Starts an episode on a new stack, in the session that X-Session-Id names."""
         options = await json_object(request)
         session = hub.named(request, keep=True)
         return Reply(observation=await session.reset(options), reward=None, done=False, info=session.info())
 
-    @app.post("/step", openapi_extra=_takes(Action, {"action_type": "query_logs", "service": "db"}))
+    @app.post("/step", openapi_extra=takes(_step_schema(), {"action_type": "query_logs", "service": "db"}))
     async def step(request: Request) -> Reply:
         """Takes an action: flat, under `action`, or as a console line under `action`."""
         body, session = await json_object(request), hub.named(request)

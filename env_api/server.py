@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 
 from warroom.env_api import openenv_env, routes, standing, telemetry
 from warroom.env_api.drills import routes as drills
@@ -17,7 +19,13 @@ RETRY_AFTER_S = 5
 STATUSES: dict[type[Exception], int] = {Refused: 422, WrongMoment: 409, Full: 503, HarnessError: 500}
 
 
+class Problem(BaseModel):
+    detail: str
+
+
 async def _explain(_: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, RequestValidationError):
+        error = Refused.from_validation(error)
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     headers = {"Retry-After": str(RETRY_AFTER_S)} if isinstance(error, Full) else None
     return JSONResponse({"detail": str(error)}, status, headers)
@@ -36,9 +44,16 @@ def create_app(hub: Hub) -> FastAPI:
             yield
 
     # The stock documentation pages load their scripts from the internet.
-    app = FastAPI(title="Warroom", version=OPENENV_STANDARD, lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Warroom",
+        version=OPENENV_STANDARD,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        responses={"default": {"model": Problem, "description": "Why the request was not served"}},
+    )
     openenv_env.add_routes(app, hub)
     routes.add_routes(app, hub)
-    for kind in STATUSES:
+    for kind in (*STATUSES, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     return app

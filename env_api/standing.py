@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import FastAPI, Request
+from pydantic import BaseModel, Field, ValidationError
 
 from warroom.env_api.hub import Hub
-from warroom.env_api.routes import json_object
+from warroom.env_api.routes import json_object, takes
 from warroom.env_api.session import Session
 from warroom.harness.episode import Episode
 from warroom.harness.errors import Refused, WrongMoment
@@ -19,6 +20,11 @@ from warroom.harness.ticker import Ticker
 TICK_EVERY_S = 1
 
 logger = logging.getLogger(__name__)
+
+
+class Injection(BaseModel):
+    fault: str = Field(description="A name from /causes, or NAME@SERVICE")
+    seed: int | None = None
 
 
 class Standing(Pool):
@@ -125,16 +131,17 @@ async def mount(app: FastAPI, hub: Hub) -> AsyncIterator[None]:
         """How the standing stack did in its last tick."""
         return the_stack().status()
 
-    @app.post("/standing/inject")
+    @app.post("/standing/inject", openapi_extra=takes(Injection.model_json_schema(), {"fault": "cache_down"}))
     async def inject(request: Request) -> dict[str, Any]:
-        """Takes `fault`, and optionally `seed`."""
-        body = await json_object(request)
-        if not isinstance(fault := body.get("fault"), str):
-            raise Refused("the body needs fault, a name from /causes")
-        await the_stack().inject(fault, body.get("seed"))
+        """Breaks the standing stack."""
+        try:
+            asked = Injection.model_validate(await json_object(request))
+        except ValidationError as error:
+            raise Refused.from_validation(error) from None
+        await the_stack().inject(asked.fault, asked.seed)
         if await request.is_disconnected():  # Whoever asked was interrupted, and will never roll it back.
             await the_stack().heal()
-        return {"injected": fault, **the_stack().status()}
+        return {"injected": asked.fault, **the_stack().status()}
 
     @app.post("/standing/heal")
     async def heal() -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fastapi.exceptions import RequestValidationError
     from pydantic import ValidationError
 
 
@@ -10,7 +11,7 @@ class Refused(ValueError):
     """The caller asked for something wrong. The message names the cause, and the valid choices where there are some."""
 
     @classmethod
-    def from_validation(cls, error: "ValidationError", prefix: str = "") -> "Refused":
+    def from_validation(cls, error: "ValidationError | RequestValidationError", prefix: str = "") -> "Refused":
         problems = [
             ": ".join(filter(None, (".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, "))))
             for each in error.errors()[:3]

@@ -16,8 +16,7 @@ export async function call(path, body, key) {
   const content = await reply.json().catch(() => ({}));
   if (reply.ok) return content;
   const { detail = `The server answered ${reply.status}.` } = content;
-  const text = Array.isArray(detail) ? detail.map((each) => `${each.loc.at(-1)}: ${each.msg}`).join("; ") : detail;
-  throw new (reply.status < 500 ? Refusal : Error)(text[0].toUpperCase() + text.slice(1));
+  throw new (reply.status < 500 ? Refusal : Error)(detail[0].toUpperCase() + detail.slice(1));
 }
 
 export const myName = () => localStorage.getItem("warroom.name") ?? "";
