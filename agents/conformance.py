@@ -131,7 +131,7 @@ def _looking_cures_nothing(drawn: Draw, runtime: str) -> Iterator[str]:
 def _readable_text(stack: Stack) -> str:
     """Every file that a responder may read, whole, and the change log with its diffs."""
     paths = [path for top in VISIBLE for path in stack.files.path(top).rglob("*") if path.is_file()]
-    texts = [f"{stack.files.logical(path)}\n{path.read_text(errors='replace')}" for path in paths]
+    texts = [f"{stack.files.logical(path)}\n{path.read_text('utf-8', errors='replace')}" for path in paths]
     return stack.files.as_seen("\n".join((*texts, *map(str, stack.changes))))
 
 

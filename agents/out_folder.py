@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from warroom.harness.errors import Refused
-from warroom.harness.saving import replace
+from warroom.harness.saving import check_format, replace
 
 FORMAT = 1
 SETTINGS = "settings.json"
@@ -22,8 +22,7 @@ def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
         version = recorded["format"]
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         raise Refused(f"{path} is missing or damaged, so its results cannot be resumed; choose another --out") from None
-    if version != FORMAT:
-        raise Refused(f"{path} has format {version}, and this Warroom reads {FORMAT}")
+    check_format(path, version, FORMAT)
     for name, value in settings.items():
         if (was := recorded.get(name, value)) != value:
             change = f"{name} {json.dumps(was)}, not {json.dumps(value)}" if name != "faults" else "other faults"

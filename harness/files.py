@@ -39,7 +39,7 @@ class Files:
         path = self.path(logical)
         if not path.is_file():
             raise Refused(f"there is no file {logical}")
-        return path.read_text(errors="replace")
+        return path.read_text("utf-8", errors="replace")
 
     def write(self, logical: str, text: str) -> None:
         """Replaces the file in one move, so that no service reads half of it."""
@@ -47,7 +47,7 @@ class Files:
         self.folder(path.parent)
         draft = path.with_name(f".{path.name}")
         draft.unlink(missing_ok=True)
-        with draft.open("x") as file:
+        with draft.open("x", encoding="utf-8") as file:
             os.fchmod(file.fileno(), 0o644)
             file.write(text)
         self.give_away(draft)

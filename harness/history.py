@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from warroom.harness.errors import Refused
 from warroom.harness.observation import Grade, Observation, Reward
 from warroom.harness.options import Options
-from warroom.harness.saving import replace
+from warroom.harness.saving import check_format, replace
 
 FORMAT = 1
 MAX_FILE_BYTES = 256 * 2**20
@@ -152,8 +152,7 @@ class History(BaseModel):
             raise Refused(f"{path} is not UTF-8 JSON: {error}") from None
         if not isinstance(content, dict) or "format" not in content:
             raise Refused(f"{path} is not a Warroom history: it has no format number")
-        if content["format"] != FORMAT:
-            raise Refused(f"{path} has format {content['format']}, and this Warroom reads {FORMAT}: upgrade Warroom")
+        check_format(path, content["format"], FORMAT)
         try:
             return cls.model_validate(content)
         except ValidationError as error:

@@ -3,6 +3,14 @@
 import os
 from pathlib import Path
 
+from warroom.harness.errors import Refused
+
+
+def check_format(name: object, found: object, known: int) -> None:
+    if found != known:
+        advice = "upgrade Warroom" if isinstance(found, int) and found > known else "the file is damaged"
+        raise Refused(f"{name} has format {found!r:.50}, and this Warroom reads {known}: {advice}")
+
 
 def _write(path: Path, content: bytes, mode: str) -> None:
     try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -32,9 +33,10 @@ def load_dotenv(path: Path = Path(".env")) -> None:
             raise UnicodeError
     except UnicodeError:
         raise Refused(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    for name, value in values.items():
-        if value and not os.environ.get(name):
-            os.environ[name] = os.fsdecode(value.encode())  # An ASCII locale could not encode it otherwise.
+    for typed, value in values.items():
+        for name in (typed, typed.upper()):  # Warroom's own names are in capitals, but http_proxy is not.
+            if value and not os.environ.get(name):
+                os.environ[name] = os.fsdecode(value.encode())  # An ASCII locale could not encode it otherwise.
 
 
 def complain(message: object) -> None:
@@ -44,6 +46,8 @@ def complain(message: object) -> None:
 @contextlib.contextmanager
 def command() -> Iterator[None]:
     """Exits with 2 for wrong input, 1 for a failure, and 130 for Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a character of a task's or an agent's text.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         load_dotenv()
         yield

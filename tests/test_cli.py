@@ -121,12 +121,22 @@ def test_a_mistake_is_one_line_that_names_the_cause(tmp_path, arguments, cause):
 def test_dotenv_is_read_as_editors_save_it(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {"SET": "outside", "BLANK": ""})
     path = tmp_path / ".env"
-    path.write_bytes(b"\xef\xbb\xbfFIRST=1\r\n\r\n# note\r\nexport KEY = 'a${b}' \r\nEMPTY=\r\nSET=in\r\nBLANK=in\r\n")
+    path.write_bytes(b"\xef\xbb\xbfFIRST=1\r\n\r\n# note\r\nexport KEY = 'a${b}' \r\nEMPTY=\r\nSET=in\r\nBlank=in\r\n")
     load_dotenv(path)
-    assert os.environ == {"FIRST": "1", "KEY": "a${b}", "SET": "outside", "BLANK": "in"}
+    assert os.environ == {"FIRST": "1", "KEY": "a${b}", "SET": "outside", "Blank": "in", "BLANK": "in"}
     path.write_text("PORT=1", encoding="utf-16")
     with pytest.raises(Refused, match="not UTF-8"):
         load_dotenv(path)
+
+
+def test_text_that_the_locale_lacks_is_played_and_printed(tmp_path):
+    (tmp_path / "mine.yaml").write_text("description: Zoë's\nfaults: [cache_down]\n", "utf-8")
+    policy = "def act(seen):\n    return 'done' if seen.current_step else 'set auth db_password é'\n"
+    (tmp_path / "mine.py").write_text(policy, "utf-8")
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "WARROOM_TASKS": str(tmp_path)}
+    assert "Zo\\xeb's" in warroom(tmp_path, "tasks", env=env).stdout
+    done = warroom(tmp_path, "run", "mine", "--agent", "mine:act", env=env)
+    assert done.returncode == 0 and "db_password,\\xe9) reward=0.00 done=false error=null" in done.stdout
 
 
 def test_check_passes_a_sound_fault_and_fails_a_task_that_cannot_be_won(tmp_path):

@@ -134,6 +134,7 @@ def test_a_history_opens_as_it_was_saved_and_a_bad_file_is_named(tmp_path):
         ("{", "not UTF-8 JSON"),
         ("[]", "no format"),
         ('{"format": 99}', "upgrade"),
+        ('{"format": "1"}', "format '1', and this Warroom reads 1: the file is damaged"),
         ('{"format": 1}', "damaged"),
     ):
         path.write_text(text)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused
 from warroom.harness.history import History
-from warroom.harness.saving import replace
+from warroom.harness.saving import check_format, replace
 from warroom.observability.settings import DataSettings
 
 FORMAT = 1
@@ -87,8 +87,8 @@ class Records:
             raise Refused(f"there is no past drill {record_id[:50]!r}")
         try:
             content = orjson.loads(path.read_text(encoding="utf-8-sig"))
-            if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
-                raise Refused(f"{path.name} has format {content['format']}, and this Warroom reads {FORMAT}")
+            if isinstance(content, dict):
+                check_format(path.name, content.get("format", FORMAT), FORMAT)
             return Record.model_validate(content)
         except ValidationError as error:
             raise Refused.from_validation(error, f"{path.name} is damaged: ") from None

@@ -25,7 +25,7 @@ async def shell(scene: Scene, service: ServiceName, command: str) -> Result:
         raise Refused(f"{service} has no instance")
     run = stack.runtime.shell(stack.instances[service][0].name)
     async with stack.processes.awake():
-        etc = {files.logical(path): path.read_text() for path in files.path("etc").rglob("*") if path.is_file()}
+        etc = {files.logical(path): path.read_text("utf-8") for path in files.path("etc").rglob("*") if path.is_file()}
         logs = {path: path.stat().st_size for path in files.path(LOG_FOLDER).iterdir()}
         pages, data = _edge_state(files), await _data_marks(stack)
         try:
@@ -71,7 +71,7 @@ def _check_etc(files: Files, before: dict[str, str]) -> tuple[bool, list[str]]:
     for name in sorted(before.keys() | now.keys()):
         text = None
         if name in now:
-            with now[name].open(errors="replace") as file:
+            with now[name].open(encoding="utf-8", errors="replace") as file:
                 text = file.read(len(before.get(name, "")) + MAX_CONFIG_CHARS + 1)
         if text == before.get(name):
             continue
