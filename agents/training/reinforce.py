@@ -113,7 +113,6 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
         for name, content in ((CHECKPOINT, policy | progress), (WEIGHTS, policy)):
             torch.save(content, packed := io.BytesIO())
             replace(folder / name, packed.getvalue())
-        write_metrics(folder, metrics)
         return len(memory)
 
     threads = ThreadPoolExecutor(2 * default_jobs())
@@ -131,6 +130,7 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
             memory += saved["memory"]
             metrics += saved["metrics"]
         saved_lessons = save()
+        write_metrics(folder, metrics)
         rounds = range(metrics[-1]["episodes"] if metrics else 0, episodes, ROUND)
         ending.callback(threads.shutdown, cancel_futures=True)
         upcoming = launch(rounds.start)
@@ -148,5 +148,6 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
                 {"step": len(metrics) + 1, "episodes": start + len(played), "loss": loss}
                 | {"reward": outcome["score"], "recovered": outcome["recovered"]}
             )
+            write_metrics(folder, metrics)
             if len(memory) > CHECKPOINT_GROWTH * saved_lessons or start == rounds[-1]:
                 saved_lessons = save()
