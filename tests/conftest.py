@@ -39,6 +39,8 @@ def pytest_runtest_setup(item):
         for name in marker.args:
             if not (docker.from_env(version="auto").images.list(name) if "/" in name else shutil.which(name)):
                 give_up(f"needs {name}, which .ci/run installs")
+    if item.get_closest_marker("ray") and not importlib.util.find_spec("ray"):
+        give_up("Ray is not installed: it has no build for this Python")
     if item.get_closest_marker("train") and not importlib.util.find_spec("trl"):
         give_up("the extra train is not installed: bin/setup '[dev,train]'")
 

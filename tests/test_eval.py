@@ -181,6 +181,7 @@ def ray_cluster(tmp_path):
             yield address, psutil.Process(int(raylet)), env
 
 
+@pytest.mark.ray
 def test_ray_loses_no_episode_and_counts_none_twice_when_a_node_dies(tmp_path, start, ray_cluster):
     address, second, env = ray_cluster
     (tmp_path / "gate").touch()
@@ -196,6 +197,7 @@ def test_ray_loses_no_episode_and_counts_none_twice_when_a_node_dies(tmp_path, s
     assert sorted((each["seed"], each["status"]) for each in results(tmp_path)) == [(s, "graded") for s in "012345"]
 
 
+@pytest.mark.ray
 def test_ray_at_a_dead_address_says_so(start):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
