@@ -125,6 +125,7 @@ def test_a_live_drill_on_the_standing_stack_counts_time_and_takes_up_an_injected
     assert history.grade.efficiency == pytest.approx(1 - len(history.ticks) / (15 * 60), abs=1e-4)
 
     httpx.post(f"{url}/standing/inject", json={"fault": "cache_down"}, timeout=120).raise_for_status()
+    assert "would see its answer" in seat.post("start", standing=True, facilitate=True).json()["detail"]
     seat = Seat(url, standing=True)
     assert "ServiceDown on cache" in seat.view()["page"]
     httpx.post(f"{url}/standing/heal", timeout=120).raise_for_status()

@@ -99,7 +99,7 @@ class Rooms:
             if self._hub.standing is None:
                 raise Refused("this server has no standing stack")
             async with self._hub.standing.claiming:
-                return self._run(await self._on_standing(self._hub.standing.session, options, start.live), start)
+                return self._run(await self._on_standing(self._hub.standing.session, options, start), start)
         session = self._hub.open()
         try:
             await session.reset(options, live=start.live)
@@ -108,13 +108,15 @@ class Rooms:
             raise
         return self._run(Drill(session), start)
 
-    async def _on_standing(self, session: Session, options: dict[str, Any], live: bool) -> Drill:
+    async def _on_standing(self, session: Session, options: dict[str, Any], start: Start) -> Drill:
         """An incident that was injected there is taken up as it is."""
         if self.holds(session) or (session.running and not session.episode.live):
             raise WrongMoment("a drill or an agent is using the standing stack; wait for it, or run warroom heal")
         if session.running:
+            if start.facilitate:
+                raise WrongMoment("an injected incident is running, and a facilitator would see its answer; join it")
             return Drill(session, own_clock=False)
-        await session.reset(options, live=live)
+        await session.reset(options, live=start.live)
         return Drill(session)
 
     def _run(self, drill: Drill, start: Start) -> Room:
