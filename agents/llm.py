@@ -7,6 +7,7 @@ from typing import Any
 
 import openai
 from pydantic import Field, HttpUrl, SecretStr, ValidationError
+from pydantic_core import from_json
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from warroom.agents.agent import AgentError, Seat, Usage
@@ -92,7 +93,7 @@ def console_line(reply: str) -> str:
 
 def _tool_action(name: str, arguments: str) -> object:
     try:
-        return {**json.loads(arguments or "{}"), "action_type": name}
+        return {**from_json(arguments or "{}"), "action_type": name}  # Unlike json.loads, it bounds the nesting.
     except (ValueError, TypeError):
         return [name, arguments]  # No action, so it is refused and costs a step.
 

@@ -8,7 +8,7 @@ from warroom.agents.agent import Agent
 from warroom.agents.play import Played, play
 from warroom.agents.venues import Venue
 from warroom.faults.tasks import find_task
-from warroom.harness.actions.model import Action
+from warroom.harness.actions.model import Action, as_sent
 from warroom.harness.errors import Refused
 from warroom.harness.observation import Grade, Observation
 from warroom.harness.options import Options
@@ -53,7 +53,7 @@ class Transcript:
         try:
             action = str(Action.parse(given))
         except Refused:
-            action = f"invalid({str(given)[:200]})"
+            action = f"invalid({(given if isinstance(given, str) else as_sent(given))[:200]})"
         self._rewards.append(reward)
         number, done = len(self._rewards), json.dumps(observation.grade is not None)
         line = f"step={number} action={action} reward={reward:z.2f} done={done} error={observation.error or 'null'}"

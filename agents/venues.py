@@ -8,7 +8,7 @@ from uuid import uuid4
 from warroom.agents import remote
 from warroom.env_api.library import run, shared_pool
 from warroom.env_api.session import Session
-from warroom.harness.actions.model import Action
+from warroom.harness.actions.model import Action, as_sent
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.history import History, Level
 from warroom.harness.observation import Observation
@@ -63,7 +63,7 @@ class AtServer:
         with contextlib.suppress(Refused):
             action = Action.parse(action).fields()
         reply = self._call(
-            "POST", "/step", json={"action": action if isinstance(action, dict | str) else ascii(action)}
+            "POST", "/step", json={"action": action if isinstance(action, dict | str) else as_sent(action)}
         )
         return Observation.model_validate(reply["observation"]), reply["reward"]
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from warroom.faults.fault import Fault
 from warroom.faults.registry import fault_named
 from warroom.harness.errors import Refused
+from warroom.harness.saving import read_at_most
 from warroom.services.layout import ServiceName
 
 STEPS = {"easy": 15, "medium": 25, "hard": 40}
@@ -90,9 +91,11 @@ def find_task(task_id: str, *, files_too: bool = False) -> Task:
         return read_task(Path(task_id))
     name = task_id.strip().lower()
     if name.startswith("fault:"):
-        entry = name.removeprefix("fault:")
+        entry = name.removeprefix("fault:").strip()
         description = choices(entry)[0].summary()
-        return Task.model_validate({"task_id": name, "description": description, "faults": [entry], "decoys": "mixed"})
+        return Task(
+            task_id=f"fault:{entry}", description=description, faults=[entry], decoys="mixed", max_steps=STEPS["easy"]
+        )
     if name not in tasks():
         raise Refused(f"unknown task {task_id[:50]!r}; choose from: {', '.join(tasks())}, fault:NAME")
     return tasks()[name]
@@ -100,16 +103,12 @@ def find_task(task_id: str, *, files_too: bool = False) -> Task:
 
 def read_task(path: Path) -> Task:
     """A task named after its file. A mistake is reported with its line."""
+    content = read_at_most(path, MAX_FILE_BYTES)
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise Refused(f"{path}: a task file holds at most {MAX_FILE_BYTES} bytes")
-        content = path.read_bytes()
         node, fields = yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content)
-    except OSError as error:
-        raise Refused(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         raise Refused(f"{path}:{error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError) as error:  # The last for a date such as 2027-13-45.
         raise Refused(f"{path}: not YAML text: {error}") from None
     if node is None or not isinstance(fields, dict):
         raise Refused(f"{path}:1: a task file is a mapping, such as 'faults: [cache_down]'")

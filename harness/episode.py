@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC, datetime
 
-from warroom.harness.actions.model import MAX_TEXT_CHARS, Action
+from warroom.harness.actions.model import Action, as_sent
 from warroom.harness.actions.perform import perform
 from warroom.harness.actions.scene import Result, Scene
 from warroom.harness.actions.table import SPECS
@@ -100,7 +100,7 @@ class Episode:
                 await self._judge()
         # The grade counts this step, and the step then shows the grade.
         step = Step(
-            action=action.fields() if action else ascii(given)[:MAX_TEXT_CHARS],
+            action=action.fields() if action else as_sent(given),
             changed=result.changed,
             ticks_played=len(history.ticks),
             observation=self.observation,

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from warroom.harness.errors import Refused
 from warroom.harness.observation import Grade, Observation, Reward
 from warroom.harness.options import Options
-from warroom.harness.saving import check_format, replace
+from warroom.harness.saving import parse, read_at_most, replace
 
 FORMAT = 1
 MAX_FILE_BYTES = 256 * 2**20
@@ -142,18 +140,4 @@ class History(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> "History":
-        try:
-            if path.stat().st_size > MAX_FILE_BYTES:
-                raise Refused(f"{path} is larger than a history can be ({MAX_FILE_BYTES >> 20} MB)")
-            content = orjson.loads(path.read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise Refused(f"cannot read {path}: {error.strerror}") from None
-        except (orjson.JSONDecodeError, UnicodeDecodeError) as error:
-            raise Refused(f"{path} is not UTF-8 JSON: {error}") from None
-        if not isinstance(content, dict) or "format" not in content:
-            raise Refused(f"{path} is not a Warroom history: it has no format number")
-        check_format(path, content["format"], FORMAT)
-        try:
-            return cls.model_validate(content)
-        except ValidationError as error:
-            raise Refused.from_validation(error, f"{path} is damaged: ") from None
+        return parse(cls, read_at_most(path, MAX_FILE_BYTES), path)

@@ -1,15 +1,45 @@
-"""Writing what users keep, so that a kill, a power cut or a full disk leaves no half of it."""
+"""Users' files: written so that a kill, a power cut or a full disk leaves no half, and read with clear errors."""
 
 import os
 from pathlib import Path
+from typing import TypeVar
+
+import orjson
+from pydantic import BaseModel, ValidationError
 
 from warroom.harness.errors import Refused
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def check_format(name: object, found: object, known: int) -> None:
     if found != known:
         advice = "upgrade Warroom" if isinstance(found, int) and found > known else "the file is damaged"
         raise Refused(f"{name} has format {found!r:.50}, and this Warroom reads {known}: {advice}")
+
+
+def read_at_most(path: Path, max_bytes: int) -> bytes:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise Refused(f"{path} is too large: such a file holds at most {max_bytes:,} bytes")
+        return path.read_bytes()
+    except OSError as error:
+        raise Refused(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse(model: type[Model], content: bytes, name: object) -> Model:
+    """A saved record, whose model has the current format as its field ``format``'s default."""
+    try:
+        fields = orjson.loads(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise Refused(f"{name} is not UTF-8 JSON: {error}") from None
+    if not isinstance(fields, dict) or "format" not in fields:
+        raise Refused(f"{name} is not a Warroom {model.__name__.lower()}: it has no format number")
+    check_format(name, fields["format"], model.model_fields["format"].default)
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise Refused.from_validation(error, f"{name} is damaged: ") from None
 
 
 def _write(path: Path, content: bytes, mode: str) -> None:

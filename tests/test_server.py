@@ -101,6 +101,20 @@ def test_a_websocket_session_survives_every_kind_of_mistake(server):
         assert json.loads(socket.recv())["data"]["step_count"] == 0
 
 
+def test_an_action_nested_past_pythons_stack_is_a_wrong_action(server):
+    url = server()
+    http = client(url)
+    http.post("/reset")
+    nested = [
+        '{"action_type": "noop", "action": ' * 500 + "{}" + "}" * 500,
+        '{"action_type": "query_logs", "service": ' + "[" * 1010 + "]" * 1010 + "}",
+    ]
+    for number, body in enumerate(nested, 1):
+        observation = http.post("/step", content=body).json()["observation"]
+        assert observation["error"] and observation["current_step"] == number
+    assert http.get("/grade?finish=true").json()["steps"] == 2
+
+
 def test_sessions_are_separate_and_a_full_server_refuses(server):
     url = server("--max-sessions", "3")
     clients = [client(url, name) for name in "abc"]

@@ -14,7 +14,7 @@ from warroom.faults.curriculum import Curriculum
 from warroom.faults.draw import draw
 from warroom.faults.pages import pages
 from warroom.faults.registry import built_in
-from warroom.faults.tasks import choices, read_task
+from warroom.faults.tasks import choices, find_task, read_task
 from warroom.harness.history import Level
 from warroom.harness.options import Options
 
@@ -145,3 +145,14 @@ def test_the_step_limit_does_not_tell_a_false_alarm_at_any_level():
 def test_one_fault_does_not_block_the_staging_of_another(tmp_path, pair):
     (tmp_path / "both.yaml").write_text(f"tier: medium\nfaults: [{pair}]\n")
     assert conformance.check(str(tmp_path / "both.yaml"), 0, only=("runbook",)) == []
+
+
+def test_an_impossible_date_and_a_huge_task_file_are_refused(tmp_path):
+    for text, why in (("description: 2027-13-45\n", "month must be"), ("#" * 700_000, "at most 65,536 bytes")):
+        (tmp_path / "task.yaml").write_text(text)
+        with pytest.raises(Refused, match=why):
+            read_task(tmp_path / "task.yaml")
+
+
+def test_space_in_a_faults_task_id_is_ignored():
+    assert find_task(f"fault:\t{' ' * 100}cache_down") == find_task("fault:cache_down")

@@ -5,13 +5,12 @@ import re
 from pathlib import Path
 from typing import Literal
 
-import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused
-from warroom.harness.history import History
-from warroom.harness.saving import check_format, replace
+from warroom.harness.history import MAX_FILE_BYTES, History
+from warroom.harness.saving import parse, read_at_most, replace
 from warroom.observability.settings import DataSettings
 
 FORMAT = 1
@@ -85,15 +84,7 @@ class Records:
         path = self.folder / f"{record_id}.drill.json"
         if not _ID.fullmatch(record_id) or not path.is_file():
             raise Refused(f"there is no past drill {record_id[:50]!r}")
-        try:
-            content = orjson.loads(path.read_text(encoding="utf-8-sig"))
-            if isinstance(content, dict):
-                check_format(path.name, content.get("format", FORMAT), FORMAT)
-            return Record.model_validate(content)
-        except ValidationError as error:
-            raise Refused.from_validation(error, f"{path.name} is damaged: ") from None
-        except (OSError, orjson.JSONDecodeError, UnicodeDecodeError) as error:
-            raise Refused(f"{path.name} cannot be read: {error}") from None
+        return parse(Record, read_at_most(path, MAX_FILE_BYTES), path.name)
 
     def all(self) -> tuple[list[Record], list[str]]:
         """The records, newest first, and what is wrong with each that cannot be read."""

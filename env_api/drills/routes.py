@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import os
-import tempfile
 from collections.abc import AsyncIterator
 from importlib.resources import files
 from pathlib import Path
@@ -31,6 +30,7 @@ from warroom.harness.actions.console import WORDS
 from warroom.harness.actions.model import MAX_TEXT_CHARS
 from warroom.harness.errors import Refused, WrongMoment
 from warroom.harness.history import History
+from warroom.harness.saving import parse
 from warroom.services.layout import APPS, SERVICES
 
 STATIC = Path(str(files("warroom.env_api.drills") / "static"))
@@ -178,14 +178,11 @@ def _review_routes(records: Records, rooms: Rooms, watching: Watching) -> APIRou
     @router.post("/viewer")
     async def viewer(request: Request) -> dict[str, Any]:
         """Opens a saved history, and keeps nothing of it."""
-        with tempfile.NamedTemporaryFile() as upload:
-            Path(upload.name).write_bytes(await request.body())
-            try:
-                return await asyncio.to_thread(lambda: _review(History.load(Path(upload.name))))
-            except Refused as refusal:
-                raise Refused(str(refusal).replace(upload.name, "the file")) from None
-            except (KeyError, TypeError) as error:
-                raise Refused(f"the file has a step whose action is damaged or unknown: {error}") from None
+        upload = await request.body()
+        try:
+            return await asyncio.to_thread(lambda: _review(parse(History, upload, "the file")))
+        except (KeyError, TypeError) as error:
+            raise Refused(f"the file has a step whose action is damaged or unknown: {error}") from None
 
     @router.get("/watch")
     async def episodes() -> dict[str, Any]:

@@ -77,6 +77,8 @@ class Action(BaseModel):
             return given if isinstance(given, cls) else cls.model_validate(given)
         except ValidationError as error:
             raise Refused.from_validation(error) from None
+        except RecursionError:
+            raise Refused("the action is nested too deeply") from None
 
     def fields(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -87,6 +89,14 @@ class Action(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.action_type}({','.join(str(value) for value in list(self.fields().values())[1:])})"
+
+
+def as_sent(given: object) -> str:
+    """What is no action, as Python would write it."""
+    try:
+        return ascii(given)[:MAX_TEXT_CHARS]
+    except RecursionError:
+        return "..."
 
 
 def parameters_schema(action_type: ActionType) -> dict[str, Any]:
