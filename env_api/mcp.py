@@ -30,6 +30,8 @@ def _outcome(grade: Grade) -> str:
 
 def _save(session: Session, folder: Path) -> None:
     history = session.history
+    if history.agent:  # It has been saved.
+        return
     history.agent = "mcp"
     history.save(path := folder / f"mcp-{history.options.episode_id}.json")
     print(f"History: {path}", file=sys.stderr)
@@ -76,7 +78,9 @@ async def _serve(options: Options, runtime: str, folder: Path) -> None:
         server = _server(session, await session.reset(options.model_dump()), folder)
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
-        if session.state.step_count and not session.state.done:
+        if (
+            session.state.step_count or session.busy
+        ):  # It may have ended in a call that was cancelled before it could save.
             await session.grade()
             _save(session, folder)
 

@@ -2,10 +2,28 @@ import asyncio
 import os
 import sys
 
-from mcp import ClientSession, StdioServerParameters
+from mcp import ClientSession, StdioServerParameters, types
 from mcp.client.stdio import stdio_client
 
 from warroom import ActionType, History
+
+
+def test_a_history_is_saved_though_the_last_call_was_cancelled(tmp_path):
+    async def respond():
+        arguments = ["-m", "warroom", "mcp", "fault:cache_down"]
+        server = StdioServerParameters(command=sys.executable, args=arguments, cwd=tmp_path, env=dict(os.environ))
+        async with stdio_client(server, sys.__stderr__) as streams, ClientSession(*streams) as client:
+            await client.initialize()
+            await client.call_tool("restart_service", {"service": "cache"})
+            number, last = client._request_id, asyncio.create_task(client.call_tool("declare_healthy"))
+            await asyncio.sleep(0.03)
+            cancelled = types.CancelledNotification(params=types.CancelledNotificationParams(requestId=number))
+            await client.send_notification(types.ClientNotification(cancelled))
+            await asyncio.gather(last, return_exceptions=True)
+            assert "has ended" in (await client.call_tool("noop")).content[0].text
+
+    asyncio.run(respond())
+    assert History.load(next((tmp_path / "runs").iterdir())).grade.recovered
 
 
 def test_the_official_client_takes_an_incident(tmp_path):
