@@ -24,7 +24,6 @@ STEPS_KEPT_A_LEVEL = 0.9
 
 @dataclass(frozen=True)
 class Draw:
-    task: Task
     faults: list[Fault]
     incident: Incident
 
@@ -78,7 +77,8 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     )
     named = task_id if task_id and files_too and task_id.lower().endswith(SUFFIXES) else task.task_id
     options = options.model_copy(update={"task_id": named, "seed": seed})
-    return Draw(task, chosen, Incident(options, level, rules, CATALOGUE_VERSION, list(faults()), stage, bool(chosen)))
+    incident = Incident(task.task_id, options, level, rules, CATALOGUE_VERSION, list(faults()), stage, bool(chosen))
+    return Draw(chosen, incident)
 
 
 async def _stage(ticker: Ticker, task: Task, chosen: list[Fault], level: Level, rng: Random) -> Setting:

@@ -10,7 +10,7 @@ from typing import Literal
 @dataclass
 class Change:
     at_s: int
-    kind: Literal["deploy", "config", "job", "operation"]
+    kind: Literal["deploy", "config", "operation"]
     service: str
     summary: str
     version: str = ""

@@ -25,6 +25,8 @@ from warroom.harness.stack import Stack
 from warroom.harness.ticker import Ticker
 
 TICKS_TO_SHOW = 8
+MAX_ACTIONS = 1000
+"""A live episode counts time, so nothing else bounds its history."""
 CALL_DEADLINE_S = 900
 """Longer than the hold of a stack on which everything waits for its own deadline."""
 
@@ -51,6 +53,7 @@ class Episode:
         self.observation = Observation()
         self._setting = Setting()
         self._page = ""
+        self._spoiled: str | None = None
         self._paymaster = Paymaster(self.history)
         self._turns = turns
         self._drift_step = incident.rng("drift").randint(2, 4) if incident.options.enable_schema_drift else None
@@ -86,6 +89,8 @@ class Episode:
         if self.done:
             raise WrongMoment("the episode has ended; reset to start another")
         history, number = self.history, len(self.history.steps) + 1
+        if number > MAX_ACTIONS:
+            raise Refused(f"an episode takes {MAX_ACTIONS} actions at most; it will be graded when its time is up")
         alerting = {alert.service for alert in self.scene.ticker.alerts}
         action, result = None, Result("")
         try:
@@ -130,9 +135,10 @@ class Episode:
             if self.done:
                 raise WrongMoment("the episode has ended")
             try:
-                await inject(self.scene.stack)
+                await asyncio.wait_for(inject(self.scene.stack), CALL_DEADLINE_S)
             except Exception as error:
-                raise Refused(f"{cause} cannot be added to the stack as it stands: {error}") from error
+                self._spoiled = f"{cause} could not be added to the stack as it stood, and may be half there"
+                raise Refused(f"{self._spoiled}, so the episode goes on but will get no score: {error}") from error
             rules = self.history.rules
             self.history.rules = rules.model_copy(
                 update={"causes": sorted([*rules.causes, cause]), "par": rules.par + par}
@@ -187,6 +193,7 @@ class Episode:
         """Brings the grade, if one is due, and the observation up to date."""
         history = self.history
         if history.audit or history.failure:
+            history.failure = history.failure or self._spoiled
             history.grade = grade(history)
         result = Result(result.output, error=history.failure or result.error)
         self.observation = observe(self.scene, history, self._page, result)

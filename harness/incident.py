@@ -25,6 +25,8 @@ class Setting:
 
 @dataclass(frozen=True)
 class Incident:
+    name: str
+    """The task's, whereas the options may hold its file's path."""
     options: Options
     """With the task and the seed filled in."""
     level: Level
@@ -37,4 +39,4 @@ class Incident:
     """False for a false alarm, and for a task that is only a question."""
 
     def rng(self, purpose: str) -> Random:
-        return Random(f"{self.options.task_id} {self.options.seed} {purpose}")
+        return Random(f"{self.name} {self.options.seed} {purpose}")

@@ -8,9 +8,9 @@ import time
 import psutil
 import pytest
 
-from warroom import Action, ActionType, ServiceName, WrongMoment, make_env
-from warroom.env_api.library import shared_pool
-from warroom.harness import customers
+from warroom import Action, ActionType, Refused, ServiceName, WrongMoment, make_env
+from warroom.env_api.library import run, shared_pool
+from warroom.harness import customers, episode
 from warroom.harness.grade import grade
 
 
@@ -191,3 +191,34 @@ def test_a_stack_made_slow_is_graded_and_loses(monkeypatch):
 
 def test_a_value_with_a_point_and_a_unit_reaches_postgres():
     assert "1536kB" in play("easy_1", "set db work_mem 1.5MB", "sql SHOW work_mem").steps[1].observation.output
+
+
+def test_a_fault_that_is_only_half_added_leaves_the_episode_running_but_unscored():
+    with make_env("fault:cache_down", 0) as env:
+        env.reset()
+        env.step("set db work_mem never")
+        env.step("restart db")
+        with pytest.raises(Refused, match="will get no score"):
+            run(env.session.add_fault("grant_revoked"))
+        assert not env.step("restart cache")[2]
+        assert env.get_grade()["status"] == "inconclusive"
+
+
+def test_a_live_episode_takes_a_bounded_number_of_actions(monkeypatch):
+    monkeypatch.setattr(episode, "MAX_ACTIONS", 2)
+    with make_env() as env:
+        run(env.session.reset({}, live=True))
+        env.step("help")
+        env.step("help")
+        with pytest.raises(Refused, match="2 actions at most"):
+            env.step("help")
+        assert env.get_grade()["steps"] == 2
+
+
+def test_a_task_files_seed_fixes_its_drift_wherever_the_file_lies(tmp_path):
+    pages = []
+    for folder in (tmp_path / "here", tmp_path / "there"):
+        folder.mkdir()
+        (folder / "mine.yaml").write_text("faults: [cache_down]")
+        pages.append(play(str(folder / "mine.yaml"), *["wait"] * 4, enable_schema_drift=True).steps[-1].observation)
+    assert "NOTICE" in pages[0].briefing and pages[0].briefing == pages[1].briefing

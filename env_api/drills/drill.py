@@ -21,8 +21,6 @@ from warroom.harness.ticker import TICK_S as STACK_TICK_S
 from warroom.observability.alerts import Signals
 
 TICK_S = 1
-MAX_ACTIONS = 1000
-"""A live drill counts time, so nothing else bounds its history."""
 FALSE_ALARM_HINTS = (
     "Start from what customers get. Does any of their requests fail?",
     "A warning or a ticket is a claim. Look for the harm that it would cause if it were true.",
@@ -124,8 +122,6 @@ class Drill:
 
     async def act(self, given: Any, who: str) -> Entry:
         self._must_be_running()
-        if len(self.history.steps) >= MAX_ACTIONS:
-            raise Refused(f"a drill takes {MAX_ACTIONS} actions at most; it will be graded when its time is up")
         step = await self.session.step(given)
         self._responders[len(self.history.steps) - 1] = who
         self._sample()
