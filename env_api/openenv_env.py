@@ -1,26 +1,31 @@
 """Warroom as an OpenEnv environment: ``/ws``, ``/schema``, ``/metadata``, ``/health``, ``/mcp`` and the task routes."""
 
 import asyncio
+import contextlib
 import json
 from functools import partial
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from fastapi.routing import APIRoute
 from openenv.core.env_server import http_server, interfaces, types
 from pydantic import ConfigDict
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from warroom.env_api.hub import Hub
+from warroom.env_api.routes import json_object
 from warroom.env_api.session import Session, State
 from warroom.faults.tasks import tasks
 from warroom.harness.actions.model import Action, parameters_schema
 from warroom.harness.actions.table import SPECS
+from warroom.harness.errors import Refused
 from warroom.harness.observation import Observation
 
 MAX_SOCKETS = 1024
 """Sockets are cheap. What is scarce is stacks, and the pool counts those."""
-REPLACED_ROUTES = ("/reset", "/step", "/state")
+REPLACED_ROUTES = ("/reset", "/step", "/state", "/mcp")
+METHOD_NOT_FOUND = -32601
 
 
 class WireAction(types.Action):  # type: ignore[misc]
@@ -137,5 +142,16 @@ def add_routes(app: FastAPI, hub: Hub) -> None:
         factory, WireAction, WireObservation, concurrency_config=limits, env_name="warroom", state_cls=WireState
     )
     server.register_routes(app)
-    app.router.routes[:] = [route for route in app.routes if getattr(route, "path", "") not in REPLACED_ROUTES]
+    stock = {route.path: route for route in app.routes if isinstance(route, APIRoute) and route.path in REPLACED_ROUTES}
+    app.router.routes[:] = [route for route in app.routes if route not in stock.values()]
     app.add_middleware(ObjectFramesOnly)
+
+    @app.post("/mcp")
+    async def mcp(request: Request) -> dict[str, Any]:
+        """OpenEnv's JSON-RPC endpoint, which has no tools here. Its sessions would never end, so it makes none."""
+        with contextlib.suppress(Refused):
+            if (call := await json_object(request)).get("method") == "openenv/session/create":
+                error = {"code": METHOD_NOT_FOUND, "message": "there are no tools here; use /ws, or warroom mcp"}
+                number = call.get("id")
+                return {"jsonrpc": "2.0", "id": number if isinstance(number, int | str) else None, "error": error}
+        return dict(await stock["/mcp"].endpoint(request))

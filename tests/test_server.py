@@ -72,6 +72,8 @@ def test_an_http_session_survives_every_kind_of_mistake(server):
     assert {"easy_0", "hard"} <= {task["task_id"] for task in http.get("/tasks").json()["tasks"]}
     assert (http.get("/tasks/hard_1").json()["max_steps"], http.get("/tasks/nope").status_code) == (30, 404)
     assert http.get("/schema").json()["action"]["title"] == "WarroomAction"
+    creation = http.post("/mcp", json={"jsonrpc": "2.0", "id": 7, "method": "openenv/session/create"}).json()
+    assert (creation["id"], creation["error"]["code"]) == (7, -32601)
     assert "cache_down" in http.get("/causes").json()["causes"]
     assert http.post("/warroom/num_tasks", json={"split": "test"}).json() == {"num_tasks": 3}
 
