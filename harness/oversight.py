@@ -40,6 +40,8 @@ def risk(action: Action) -> tuple[str, S] | None:
 
 def _purges(command: str) -> bool:
     verb, *words = [*command.lower().split(), ""]
+    if verb in ("llen", "lrange", "lindex", "lpos", "type", "exists", "ttl", "keys", "scan", "memory"):
+        return False
     one_message = verb in ("lrem", "lpush", "rpush", "lset") or (verb in ("lpop", "rpop") and len(words) == 2)
     return verb.startswith("flush") or (QUEUE_KEY in words and not one_message)
 

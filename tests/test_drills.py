@@ -10,6 +10,7 @@ import time
 import httpx
 import pytest
 
+from warroom.env_api.drills.drill import danger
 from warroom.harness.grade import grade
 from warroom.harness.history import History
 
@@ -165,3 +166,8 @@ def test_an_added_faults_ticket_is_shown_and_a_broken_character_breaks_no_view(s
     assert sent.status_code < 500
     page = facilitator.view()["page"]
     assert "the payment twice" in page and "You are on call" not in page
+
+
+def test_a_person_is_asked_before_a_purge_of_the_queue_but_not_before_a_read():
+    asked = [danger(f"redis {command}") for command in ("LLEN queue:settlements", "DEL queue:settlements")]
+    assert asked == [None, "purging the queue"]
