@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from warroom.harness.actions import console
 from warroom.harness.observation import Grade, Observation, Reward
 from warroom.harness.options import Options
 from warroom.harness.saving import parse, read_at_most, replace
@@ -58,6 +59,11 @@ class Step(Record):
     """How many of the history's ``ticks`` had been played once this step was over."""
     observation: Observation
     reward: Reward
+
+    @property
+    def line(self) -> str:
+        """As the console would have it. An action that made no sense stays as it was sent."""
+        return self.action if isinstance(self.action, str) else console.format_line(self.action)
 
 
 class Charge(Record):

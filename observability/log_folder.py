@@ -6,6 +6,8 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from warroom.observability.logs import last_lines
+
 ROTATE_BYTES = 2 * 2**20
 KEEP_BYTES = 512 * 2**10
 """What a rotation leaves in a file. It is more than any action reads, so a responder never notices one."""
@@ -14,14 +16,6 @@ MAX_READ_BYTES = 16 * 2**20
 
 Texts = dict[str, bytes]
 """Whole lines, by the instance that wrote them."""
-
-
-def _last_lines(file: int, max_bytes: int, start: int = 0) -> tuple[bytes, int]:
-    """What follows ``start``, from a line's beginning if that is too much, and the position after it."""
-    size = os.fstat(file).st_size
-    begin = max(start, size - max_bytes)
-    text = os.pread(file, max(0, size - begin), begin)
-    return text.partition(b"\n")[2] if begin > start else text, begin + len(text)
 
 
 class LogFolder:
@@ -52,7 +46,7 @@ class LogFolder:
     def recent(self, max_bytes: int = ROTATE_BYTES) -> Texts:
         if not self.live:
             return self._remains
-        return {instance: _last_lines(file, max_bytes)[0] for instance, file in self._logs()}
+        return {instance: last_lines(file, max_bytes)[0] for instance, file in self._logs()}
 
     def hand_on(self, *, unfinished_too: bool = False) -> None:
         if not self.on_lines:
@@ -62,7 +56,7 @@ class LogFolder:
             start = self._handed_on.get(instance, 0)
             if start > os.fstat(file).st_size:  # A responder has emptied it.
                 start = 0
-            text, end = _last_lines(file, MAX_READ_BYTES, start)
+            text, end = last_lines(file, MAX_READ_BYTES, start)
             whole = text if unfinished_too else text[: text.rfind(b"\n") + 1]
             self._handed_on[instance] = end - (len(text) - len(whole))
             if whole:
@@ -74,7 +68,7 @@ class LogFolder:
         """Between ticks the services are idle, so a file can be cut in place. Its writers append."""
         for name, file in self._files(os.O_RDWR, above_bytes=ROTATE_BYTES):
             self.hand_on()
-            kept, end = _last_lines(file, KEEP_BYTES)
+            kept, end = last_lines(file, KEEP_BYTES)
             os.ftruncate(file, 0)
             with contextlib.suppress(OSError):  # On a full disk, an empty log is better than a failed episode.
                 os.write(file, kept)

@@ -1,17 +1,19 @@
 """Reads a stack's log files as flat ECS documents, whichever program wrote them."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import orjson
 
 Document = dict[str, Any]
 
-LEVELS = ("debug", "info", "warning", "error")
+LogLevel = Literal["debug", "info", "warning", "error"]
+LEVELS: tuple[str, ...] = get_args(LogLevel)
 TAIL_BYTES = 96 * 1024
 FIELDS: dict[str, type] = {
     **dict.fromkeys(("@timestamp", "message", "log.level", "client.ip", "event.outcome"), str),
@@ -89,12 +91,22 @@ def parse_lines(lines: Iterable[bytes], instance: str, earlier: str) -> Iterator
             yield document
 
 
+def last_lines(file: int, max_bytes: int, start: int = 0) -> tuple[bytes, int]:
+    """What follows ``start``, from a line's beginning if that is too much, and the position after it."""
+    size = os.fstat(file).st_size
+    begin = max(start, size - max_bytes)
+    text = os.pread(file, max(0, size - begin), begin)
+    return text.partition(b"\n")[2] if begin > start else text, begin + len(text)
+
+
+def end_of(path: Path, max_bytes: int) -> bytes:
+    with path.open("rb") as file:
+        return last_lines(file.fileno(), max_bytes)[0]
+
+
 def tail(path: Path, max_bytes: int = TAIL_BYTES, levels: Sequence[str] = LEVELS) -> Iterator[Document]:
     """The whole lines of those levels among a log file's last bytes, oldest first."""
-    with path.open("rb") as file:
-        size = file.seek(0, 2)
-        file.seek(max(0, size - max_bytes))
-        lines = file.read(max_bytes).split(b"\n")[size > max_bytes : -1]
+    lines = end_of(path, max_bytes).split(b"\n")[:-1]
     earlier = timestamp(datetime.fromtimestamp(path.stat().st_mtime, UTC))
     return (document for document in parse_lines(lines, path.stem, earlier) if document["log.level"] in levels)
 

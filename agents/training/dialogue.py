@@ -2,7 +2,6 @@
 
 import re
 
-from warroom.env_api.drills.repair import line_of
 from warroom.harness.history import History
 from warroom.harness.observation import Observation
 
@@ -77,7 +76,7 @@ def chat(history: History) -> list[Message]:
     messages = [{"role": "system", "content": SYSTEM}]
     before, shown = None, history.first_observation
     for step in history.steps:
-        line = line_of(step)
+        line = step.line
         messages += [{"role": "user", "content": tell(shown, before)}, {"role": "assistant", "content": line}]
         before, shown = shown, step.observation
     return messages

@@ -5,7 +5,6 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from warroom.env_api.drills.records import Cause, Record, Repair
-from warroom.env_api.drills.repair import line_of
 from warroom.faults.registry import faults
 from warroom.harness.actions.table import SPECS
 from warroom.harness.grade import grade
@@ -56,7 +55,7 @@ def frames(history: History, since: int = 0) -> list[dict[str, Any]]:
     first = history.first_observation
     page = [{"tick": 0, "line": "", "changed": False, **first.model_dump(include=shown)}] if first else []
     return page[since:] + [
-        {"tick": step.ticks_played, "line": line_of(step), "changed": step.changed}
+        {"tick": step.ticks_played, "line": step.line, "changed": step.changed}
         | step.observation.model_dump(include=shown)
         for step in history.steps[max(0, since - len(page)) :]
     ]
@@ -79,12 +78,17 @@ def debrief(history: History, record: Record | None = None) -> Debrief:
         note(-1, 0, kind="page", text=page_of(history.first_observation.briefing))
     for moment in record.moments if record else ():
         note(moment.after_steps - 0.5, moment.tick, kind=moment.kind, who=moment.who, text=moment.text)
+    changes = [index for index, step in enumerate(history.steps) if step.changed]
+    neighbours = {
+        index: (before, after)
+        for before, index, after in zip([None, *changes], changes, [*changes[1:], None], strict=False)
+    }
     detected = None
     for index, step in enumerate(history.steps):
         kind, text, effect = _account(step)
         found = kind == "diagnosis" and any(name in text.lower().replace("-", "_") for name in history.rules.causes)
         if step.changed:
-            effect, found = _effect(history, ticks, index)
+            effect, found = _effect(history, ticks, index, *neighbours[index])
         if found and detected is None:
             detected = step.ticks_played
         who = record.responders[index] if record and index < len(record.responders) else ""
@@ -94,8 +98,8 @@ def debrief(history: History, record: Record | None = None) -> Debrief:
     recovered = None
     if graded.recovered and last_bad is not None:
         recovered = min(last_bad + 1, len(ticks) - 1)
-        changes = [index for index, step in enumerate(history.steps) if step.changed and step.ticks_played <= recovered]
-        note(max(changes, default=-1) + 0.25, recovered, kind="recovery", text="No request fails, and nothing pages")
+        made = (index for index in changes if history.steps[index].ticks_played <= recovered)
+        note(max(made, default=-1) + 0.25, recovered, kind="recovery", text="No request fails, and nothing pages")
 
     def span(tick: int | None) -> str:
         if not history.rules.causes:
@@ -137,17 +141,19 @@ def _account(step: Step) -> tuple[str, str, str]:
     """A step's kind, its text, and what came of it."""
     fields = step.action if isinstance(step.action, dict) else {}
     if step.changed:
-        return "change", line_of(step), ""
+        return "change", step.line, ""
     if step.observation.error:
-        return "wrong", line_of(step), step.observation.error.partition("; choose from")[0][:200]
+        return "wrong", step.line, step.observation.error.partition("; choose from")[0][:200]
     if fields.get("action_type") == "report":
         return "status", str(fields.get("text")), ""
     if fields.get("action_type") in ("resolve_incident", "declare_healthy", "declare_unfixable"):
-        return "diagnosis", line_of(step), ""
-    return "look", line_of(step), ""
+        return "diagnosis", step.line, ""
+    return "look", step.line, ""
 
 
-def _effect(history: History, ticks: list[Tick], index: int) -> tuple[str, bool]:
+def _effect(
+    history: History, ticks: list[Tick], index: int, earlier: int | None, later: int | None
+) -> tuple[str, bool]:
     """What customers and the pager saw after a change, up to the next one, and whether that was better."""
 
     def last_tick_before(step: Step) -> int:
@@ -155,7 +161,7 @@ def _effect(history: History, ticks: list[Tick], index: int) -> tuple[str, bool]
         return max(0, step.ticks_played - (operation or not history.rules.live))
 
     first = last_tick_before(history.steps[index])
-    following = next((last_tick_before(step) for step in history.steps[index + 1 :] if step.changed), len(ticks) - 1)
+    following = len(ticks) - 1 if later is None else last_tick_before(history.steps[later])
     last = min(first + SETTLING_TICKS, following, len(ticks) - 1)
     if last <= first:
         return "No customer came before the next change or the end.", False
@@ -167,7 +173,7 @@ def _effect(history: History, ticks: list[Tick], index: int) -> tuple[str, bool]
         parts = [f"Failing requests went from {before.failure_share:.0%} to {after.failure_share:.0%}."]
     parts += [f"{verb} {', '.join(alerts)}." for verb, alerts in (("Cleared", cleared), ("Raised", raised)) if alerts]
     if len(parts) > 1 or before.failure_share != after.failure_share:
-        fresh = any(step.changed and step.ticks_played >= first for step in history.steps[:index])
+        fresh = earlier is not None and history.steps[earlier].ticks_played >= first
         parts += ["Some of this may be due to the change just before."] * fresh
     fewer_fail = before.failure_share - after.failure_share > min(NOISE_SHARE, before.failure_share / 2)
     return " ".join(parts), fewer_fail or len(cleared) > len(raised)

@@ -10,7 +10,6 @@ from uuid import uuid4
 
 from warroom.env_api.drills.panels import Look, Panel, free_look, panel_of
 from warroom.env_api.drills.records import Cause, Ending, Moment, Record
-from warroom.env_api.drills.repair import line_of
 from warroom.env_api.session import Session
 from warroom.faults.tasks import tasks
 from warroom.harness.actions.model import Action
@@ -129,7 +128,7 @@ class Drill:
         action = None if isinstance(step.action, str) else Action.parse(step.action)
         if action and not (self.episode.live or seen.error or self.over):
             panel = panel_of(self.episode.scene, action, seen.output, self._paged_at_s)
-        line = given.encode(errors="replace").decode() if isinstance(given, str) else line_of(step)
+        line = given.encode(errors="replace").decode() if isinstance(given, str) else step.line
         if action and action.action_type is ActionType.REPORT:
             entry = Entry(step.ticks_played, who, "status", line, action.text or "")
         else:

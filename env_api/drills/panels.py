@@ -13,7 +13,7 @@ from warroom.harness.actions.table import ActionType
 from warroom.harness.actions.telemetry import matching_lines
 from warroom.harness.errors import Refused
 from warroom.harness.files import Files
-from warroom.observability.logs import TAIL_BYTES, Document, parse_line, read_logs
+from warroom.observability.logs import TAIL_BYTES, Document, LogLevel, end_of, parse_line, read_logs
 from warroom.observability.traces import spans
 from warroom.services.layout import LOG_FOLDER, ServiceName
 
@@ -27,7 +27,7 @@ EDGE_LINES_AMONG_ALL = 3
 class Look(BaseModel):
     panel: Literal["logs", "traces", "changes", "diff"]
     service: ServiceName | None = None
-    level: Literal["debug", "info", "warning", "error"] = "info"
+    level: LogLevel = "info"
     text: str = Field("", max_length=200)
     trace_id: str = Field("", pattern=r"^([0-9a-fA-F]{32})?$")
     version: str = Field("", max_length=50)
@@ -112,9 +112,7 @@ def _trace(files: Files, trace_id: str) -> Panel:
     documents: list[Document] = []
     for path in files.path(LOG_FOLDER).glob("*.log"):
         if path.is_file() and not path.is_symlink():
-            with path.open("rb") as file:
-                file.seek(max(0, path.stat().st_size - SEARCH_BYTES))
-                lines = [line for line in file.read(SEARCH_BYTES).splitlines() if trace_id.encode() in line]
+            lines = [line for line in end_of(path, SEARCH_BYTES).splitlines() if trace_id.encode() in line]
             documents += [each for line in lines if (each := parse_line(line, path.stem, "")).get("trace.id")]
     return {
         "trace_id": trace_id,

@@ -9,20 +9,13 @@ from warroom.env_api.session import Session
 from warroom.faults.desk import Desk, Over
 from warroom.faults.fault import Fault
 from warroom.faults.reference import reference
-from warroom.harness.actions import console
 from warroom.harness.errors import Full, HarnessError, Refused
-from warroom.harness.history import Step
 from warroom.harness.observation import Observation
 from warroom.harness.options import Options
 from warroom.harness.pool import Pool
 from warroom.harness.waiting import until
 
 DEADLINE_S = 300
-
-
-def line_of(step: Step) -> str:
-    """A step as the console would have it. One that made no sense stays as it was sent."""
-    return step.action if isinstance(step.action, str) else console.format_line(step.action)
 
 
 async def play_reference(pool: Pool, options: Options, faults: list[Fault], *, files_too: bool = False) -> Repair:
@@ -46,7 +39,7 @@ async def play_reference(pool: Pool, options: Options, faults: list[Fault], *, f
             with contextlib.suppress(Over):
                 await asyncio.to_thread(reference, Desk(session.episode.observation, step), told)
             grade = await session.grade()
-        lines = [(line_of(each), each.changed) for each in session.episode.history.steps]
+        lines = [(each.line, each.changed) for each in session.episode.history.steps]
         return Repair(lines=lines, score=grade.score, recovered=grade.recovered)
     except (Full, HarnessError, Refused, TimeoutError) as error:
         return Repair(problem=f"The reference repair could not be played: {str(error) or 'it took too long'}")

@@ -3,11 +3,13 @@
 import asyncio
 import time
 
+from warroom.harness.actions.columns import table
 from warroom.harness.actions.model import Action
-from warroom.harness.actions.scene import Result, Scene, action, table
+from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.actions.table import ActionType
 from warroom.harness.errors import Refused
 from warroom.harness.files import VISIBLE
+from warroom.observability.logs import end_of
 from warroom.services.layout import APPS, CONFIGS, LOG_FOLDER, ServiceName
 
 MAX_READ_BYTES = 2**20
@@ -34,9 +36,7 @@ async def read_file(scene: Scene, path: str, text: str = "") -> Result:
     real = files.visible(path)
     if not real.is_file():
         raise Refused(f"there is no file {path}; list_files shows them all")
-    with real.open("rb") as file:
-        file.seek(max(0, real.stat().st_size - MAX_READ_BYTES))
-        lines = files.as_seen(file.read(MAX_READ_BYTES).decode(errors="replace")).splitlines()
+    lines = files.as_seen(end_of(real, MAX_READ_BYTES).decode(errors="replace")).splitlines()
     lines = [line for line in lines if text.lower() in line.lower()]
     if real.is_relative_to(files.path(LOG_FOLDER)):
         kept, room = [], LOG_TAIL_CHARS

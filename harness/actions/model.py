@@ -1,12 +1,13 @@
 """An action, checked against the table."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from warroom.harness.actions import console, spellings
 from warroom.harness.actions.table import SPECS, ActionType
 from warroom.harness.errors import Refused
+from warroom.observability.logs import LogLevel
 from warroom.services.layout import MAX_REPLICAS, ServiceName
 
 MAX_TEXT_CHARS = 8000
@@ -20,7 +21,7 @@ class Action(BaseModel):
 
     action_type: ActionType
     service: ServiceName | None = None
-    level: Literal["debug", "info", "warning", "error"] | None = Field(None, description="This level and worse")
+    level: LogLevel | None = Field(None, description="This level and worse")
     text: Text | None = None
     metric: Text | None = None
     trace_id: Text | None = None

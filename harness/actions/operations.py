@@ -1,6 +1,7 @@
 """Operating the services: releases, restarts, scaling, settings, jobs, traffic and the database's roles."""
 
-from warroom.harness.actions.scene import Result, Scene, action, table
+from warroom.harness.actions.columns import table
+from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.errors import Refused
 from warroom.harness.releases import Releases
 from warroom.harness.stack import Stack

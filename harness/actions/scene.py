@@ -1,8 +1,7 @@
 """What actions work on, and what they hand back."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from warroom.harness.actions.model import Action
 from warroom.harness.actions.table import ActionType
@@ -53,9 +52,3 @@ def action(handler: Handler) -> Handler:
     """Registers the function for the action of its name. It gets the scene, and the parameters by name."""
     HANDLERS[ActionType(handler.__name__)] = handler
     return handler
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    cells = [list(header), *(["" if cell is None else str(cell) for cell in row] for row in rows)]
-    widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
-    return "\n".join(" | ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -10,7 +10,8 @@ import asyncpg
 from redis import RedisError
 from redis.exceptions import NoPermissionError
 
-from warroom.harness.actions.scene import Result, Scene, action, table
+from warroom.harness.actions.columns import table
+from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.database import UNREACHABLE
 from warroom.harness.errors import Refused
 from warroom.harness.stack import Stack

@@ -2,7 +2,8 @@
 
 import re
 
-from warroom.harness.actions.scene import Result, Scene, action, table
+from warroom.harness.actions.columns import table
+from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.errors import Refused
 from warroom.harness.files import Files
 from warroom.observability.alerts import RULES
