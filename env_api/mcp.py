@@ -78,9 +78,8 @@ async def _serve(options: Options, runtime: str, folder: Path) -> None:
         server = _server(session, await session.reset(options.model_dump()), folder)
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
-        if (
-            session.state.step_count or session.busy
-        ):  # It may have ended in a call that was cancelled before it could save.
+        # It may have ended in a call that was cancelled before it could save.
+        if session.state.step_count or session.busy:
             await session.grade()
             _save(session, folder)
 
