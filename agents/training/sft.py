@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
+from torch import Tensor
+from torch.nn.functional import cross_entropy
 from transformers import set_seed
 from trl import SFTConfig, SFTTrainer
 
@@ -24,6 +26,16 @@ def tokens(tokenizer: Any, example: dataset.Example) -> dict[str, list[int]]:
     return {"input_ids": transcript.ids, "labels": labels}
 
 
+class _CpuTrainer(SFTTrainer):  # type: ignore[misc]
+    """Without a GPU, TRL works out the logits of every token. Only one in six is an action's, and has a loss."""
+
+    def compute_loss(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor, **_: Any) -> Tensor:
+        [wanted] = inputs["labels"][:, 1:]
+        [places] = (wanted != IGNORED).nonzero(as_tuple=True)
+        [logits] = model(input_ids=inputs["input_ids"], logits_to_keep=places, use_cache=False).logits
+        return cross_entropy(logits.float(), wanted[places], reduction="sum") / num_items_in_batch
+
+
 def sft(
     data: Path, name: str, folder: Path, *, epochs: float, batch_size: int, learning_rate: float, rank: int, seed: int
 ) -> None:
@@ -41,5 +53,6 @@ def sft(
             seed=seed,
         )
         rows = Dataset.from_list([tokens(tokenizer, example) for example in examples])
-        trainer = SFTTrainer(model, config, train_dataset=rows, processing_class=tokenizer, peft_config=adapter)
+        kind = SFTTrainer if language_model.ON_GPU else _CpuTrainer
+        trainer = kind(model, config, train_dataset=rows, processing_class=tokenizer, peft_config=adapter)
         trainers.train(trainer, folder)
