@@ -182,9 +182,13 @@ def test_a_repair_hidden_in_a_statement_that_fails_is_a_change():
 
 
 def test_a_stack_made_slow_is_graded_and_loses(monkeypatch):
-    monkeypatch.setattr(customers, "PATIENCE_S", 0.2)
-    slow = "sql ALTER TABLE payments ADD CHECK (pg_sleep(0.25) IS NOT NULL) NOT VALID"
-    history = play("fault:cache_down", "restart cache", slow)
+    with make_env("fault:cache_down", 0) as env:
+        env.reset()
+        env.step("restart cache")
+        monkeypatch.setattr(customers, "PATIENCE_S", 0.2)  # Not sooner: on a busy machine a new stack needs longer.
+        env.step("sql ALTER TABLE payments ADD CHECK (pg_sleep(0.25) IS NOT NULL) NOT VALID")
+        env.get_grade()
+        history = env.history
     assert history.ticks[-1].requests[-1].status == 0 and history.grade.status == "graded"
     assert not history.grade.recovered
 
