@@ -71,6 +71,8 @@ def serve(
             Guard(create_app(hub), token, hosts),
             log_level="warning",
             lifespan="on",
+            http="h11",  # httptools would buffer headers of any size, before the token is checked.
+            h11_max_incomplete_event_size=MAX_BODY_BYTES,
             ws_max_size=16 * MAX_BODY_BYTES,
             ws_per_message_deflate=False,
             ws_ping_timeout=None,  # A client that is busy generating answers no ping. The idle limit covers the dead.

@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -52,6 +53,9 @@ def test_an_http_session_survives_every_kind_of_mistake(server):
     for body in (b"{", b"[1]", b"{}", b'{"action": 3}', b"\xff\xfe"):
         assert http.post("/step", content=body).status_code == 422
     assert http.post("/step", content=b" " * 700_000).status_code == 413
+    with socket.create_connection((http.base_url.host, http.base_url.port), 60) as endless:
+        endless.sendall(b"GET /ping HTTP/1.1\r\nX-Long: " + b"x" * 70_000)
+        assert endless.recv(100).startswith(b"HTTP/1.1 400")
     assert http.get("/state").json()["step_count"] == 0
 
     wrong = http.post("/step", json={"action_type": "query_logs", "service": "mainframe"}).json()["observation"]
@@ -95,12 +99,12 @@ def test_a_websocket_session_survives_every_kind_of_mistake(server):
             env.step({"action_type": "noop"})
         assert not env.reset().done
 
-    with connect(url.replace("http", "ws") + "/ws") as socket:
+    with connect(url.replace("http", "ws") + "/ws") as ws:
         for frame in ("{", "[1]", b"\x00", "[" * 5000, '{"type": "step", "data": 3}', '{"type": "dance"}'):
-            socket.send(frame)
-            assert json.loads(socket.recv())["type"] == "error"
-        socket.send('{"type": "state"}')
-        assert json.loads(socket.recv())["data"]["step_count"] == 0
+            ws.send(frame)
+            assert json.loads(ws.recv())["type"] == "error"
+        ws.send('{"type": "state"}')
+        assert json.loads(ws.recv())["data"]["step_count"] == 0
 
 
 def test_an_action_nested_past_pythons_stack_is_a_wrong_action(server):
@@ -166,8 +170,8 @@ def test_strangers_are_turned_away(server):
     for address, origin in ((socket_url, None), (f"{socket_url}?token=sesame", "http://elsewhere.example")):
         with pytest.raises(InvalidStatus):
             connect(address, origin=origin)
-    with connect(f"{socket_url}?token=sesame") as socket:
-        assert socket.ping().wait(30)
+    with connect(f"{socket_url}?token=sesame") as ws:
+        assert ws.ping().wait(30)
     assert http.get("/?token=sesame").headers["location"] == "/"
     assert http.get("/tasks").status_code == 200  # By the cookie.
 
