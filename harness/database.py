@@ -3,6 +3,7 @@
 import asyncio
 import re
 import shutil
+import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +29,10 @@ _REPLAYING = f"SELECT ({_STREAMING}) AND NOT ({_HELD_BACK})"
 
 
 async def copy_folder(source: Path, target: Path) -> None:
-    copy = await asyncio.create_subprocess_exec("cp", "-RPp", source, target, stderr=asyncio.subprocess.PIPE)
-    _, complaint = await copy.communicate()
+    # uvloop's own subprocesses fork, which is slow from a trainer that holds gigabytes. The library's use vfork.
+    copy = await asyncio.to_thread(subprocess.run, ["cp", "-RPp", source, target], capture_output=True)
     if copy.returncode:
-        raise HarnessError(f"cannot copy the database: {complaint.decode(errors='replace')[:300]}")
+        raise HarnessError(f"cannot copy the database: {copy.stderr.decode(errors='replace')[:300]}")
 
 
 class Database:

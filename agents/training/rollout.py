@@ -1,6 +1,7 @@
 """A ``rollout_func`` for TRL's GRPOTrainer. It suits models with no tool-calling template."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from warroom.agents.training.language_model import Player
@@ -21,7 +22,8 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
         ending.callback(model.train, model.training)
         model.eval()
         venues = [ending.enter_context(contextlib.closing(Here(runtime))) for _ in prompts]
-        players = [Player(model, trainer.processing_class, _desk(*each)) for each in zip(venues, prompts, strict=True)]
+        threads = ending.enter_context(ThreadPoolExecutor(len(prompts)))
+        players = [Player(model, trainer.processing_class, desk) for desk in threads.map(_desk, venues, prompts)]
         sampled_at: dict[Player, dict[int, float]] = {player: {} for player in players}
         while active := [player for player in players if player.playing]:
             if trainer.use_vllm:
@@ -31,8 +33,7 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
                     sampled_at[player] |= {at: each[0] for at, each in enumerate(reply, len(player.transcript.ids))}
             else:
                 replies = [player.think(trainer.temperature) for player in active]
-            for player, reply in zip(active, replies, strict=True):
-                player.act(reply)
+            list(threads.map(Player.act, active, replies))
         grades = [venue.finish().grade for venue in venues]
     chats = [player.transcript for player in players]
     sampled = [
