@@ -104,7 +104,7 @@ def test_an_abandoned_drill_frees_its_stack_and_records_survive_a_restart(server
     assert [(each["seed"], each["score"]) for each in past["drills"]] == [("2", None), ("1", None)]
     assert "still looking" in later.get(f"past/{past['drills'][0]['id']}").json()["postmortem"]
     unreadable, newer = sorted(past["problems"])
-    assert "cannot be read" in unreadable and "has format 2" in newer
+    assert "not UTF-8 JSON" in unreadable and "has format 2" in newer
     assert "the server has restarted" in later.get("room").json()["detail"]
 
 

@@ -76,7 +76,7 @@ def prometheus(folder, port, api_url):
     (folder / "token").write_text(TOKEN)
     shutil.copy(FOLDER / "rules.yml", folder)
     arguments = ["--config.file=prometheus.yml", f"--web.listen-address=127.0.0.1:{port}", "--log.level=error"]
-    with subprocess.Popen(["prometheus", *arguments], cwd=folder) as process:
+    with subprocess.Popen(["prometheus", *arguments, "--storage.tsdb.path=series"], cwd=folder) as process:
         try:
             yield
         finally:
