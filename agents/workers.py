@@ -145,7 +145,7 @@ def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
     try:
         import ray
     except ImportError:
-        raise Refused("--ray needs Ray: pip install 'warroom[ray]'") from None
+        raise Refused("--ray needs Ray: in a clone, run pip install '.[ray]'") from None
     if address != "auto":
         _reach(address)
     try:

@@ -16,7 +16,7 @@ MODULES = {"lm": "language_model", "net": "network"}
 
 def need_extra() -> None:
     if missing := [name for name in ("torch", "trl", "peft", "matplotlib") if not importlib.util.find_spec(name)]:
-        raise Refused(f"{missing[0]} is not installed: pip install 'warroom[train]', or bin/setup '[train]' in a clone")
+        raise Refused(f"{missing[0]} is not installed: in a clone, run bin/setup '[train]' or pip install '.[train]'")
 
 
 def _play(kind: str, source: str, seat: Seat) -> None:
