@@ -29,8 +29,8 @@ _REPLAYING = f"SELECT ({_STREAMING}) AND NOT ({_HELD_BACK})"
 
 
 async def copy_folder(source: Path, target: Path) -> None:
-    # uvloop's own subprocesses fork, which is slow from a trainer that holds gigabytes. The library's use vfork.
-    copy = await asyncio.to_thread(subprocess.run, ["cp", "-RPp", source, target], capture_output=True)
+    # uvloop's own subprocesses fork, which is slow from a trainer that holds gigabytes. subprocess.run uses vfork.
+    copy = await asyncio.to_thread(lambda: subprocess.run(["cp", "-RPp", source, target], capture_output=True))
     if copy.returncode:
         raise HarnessError(f"cannot copy the database: {copy.stderr.decode(errors='replace')[:300]}")
 
