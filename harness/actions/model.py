@@ -1,5 +1,6 @@
 """An action, checked against the table."""
 
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -100,12 +101,17 @@ def as_sent(given: object) -> str:
         return "..."
 
 
+@cache
+def _field_schemas() -> dict[str, Any]:
+    return dict(Action.model_json_schema()["properties"])
+
+
 def parameters_schema(action_type: ActionType) -> dict[str, Any]:
     """The JSON schema of one action's parameters, as a tool declares it."""
-    schema, spec = Action.model_json_schema(), SPECS[action_type]
+    spec = SPECS[action_type]
     properties = {}
     for name in spec.parameters:
-        field = schema["properties"][name]
+        field = _field_schemas()[name]
         shape = {"type": "string", "enum": list(map(str, ServiceName))} if name == "service" else field["anyOf"][0]
         described = {"description": field["description"]} if "description" in field else {}
         properties[name] = {key: shape[key] for key in shape.keys() - {"pattern", "maxLength"}} | described
