@@ -30,8 +30,6 @@ def _outcome(grade: Grade) -> str:
 
 def _save(session: Session, folder: Path) -> None:
     history = session.history
-    if history.agent:  # It has been saved.
-        return
     history.agent = "mcp"
     history.save(path := folder / f"mcp-{history.options.episode_id}.json")
     print(f"History: {path}", file=sys.stderr)
@@ -54,13 +52,18 @@ def _server(session: Session, first: Observation, folder: Path) -> Server:
             for tool in as_text.tools()
         ]
 
-    async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        nonlocal shown
-        # A cancelled call must not leave a change made and not counted.
-        observation = (await asyncio.shield(session.step(arguments | {"action_type": name}))).observation
-        text, shown = as_text.describe(observation, shown), observation
+    async def step(action: dict[str, Any]) -> Observation:
+        observation = (await session.step(action)).observation
         if observation.grade:
             _save(session, folder)
+        return observation
+
+    async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        nonlocal shown
+        # A cancelled call must not leave a change made and not counted, or an episode ended and not saved.
+        observation = await asyncio.shield(step(arguments | {"action_type": name}))
+        text, shown = as_text.describe(observation, shown), observation
+        if observation.grade:
             text += f"\n{_outcome(observation.grade)}"
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)], isError=bool(observation.error)
@@ -78,8 +81,7 @@ async def _serve(options: Options, runtime: str, folder: Path) -> None:
         server = _server(session, await session.reset(options.model_dump()), folder)
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
-        # It may have ended in a call that was cancelled before it could save.
-        if session.state.step_count or session.busy:
+        if session.busy or (session.state.step_count and not session.state.done):
             await session.grade()
             _save(session, folder)
 
