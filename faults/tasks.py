@@ -93,9 +93,8 @@ def find_task(task_id: str, *, files_too: bool = False) -> Task:
     if name.startswith("fault:"):
         entry = name.removeprefix("fault:").strip()
         description = choices(entry)[0].summary()
-        return Task(
-            task_id=f"fault:{entry}", description=description, faults=[entry], decoys="mixed", max_steps=STEPS["easy"]
-        )
+        fields = {"task_id": f"fault:{entry}", "description": description, "faults": [entry], "decoys": "mixed"}
+        return Task.model_validate(fields)
     if name not in tasks():
         raise Refused(f"unknown task {task_id[:50]!r}; choose from: {', '.join(tasks())}, fault:NAME")
     return tasks()[name]

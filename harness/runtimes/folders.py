@@ -48,7 +48,7 @@ class StackFolder:
         (self.path / "sock").mkdir()
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        wipe(self.path)
         os.close(self._lock)
 
 

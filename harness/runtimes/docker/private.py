@@ -14,7 +14,7 @@ from warroom.harness.runtimes.docker import confinement, leftovers
 from warroom.harness.runtimes.docker.engine import call
 from warroom.harness.runtimes.docker.image import image
 from warroom.harness.runtimes.docker.rack import Rack
-from warroom.harness.runtimes.folders import StackFolder, wipe
+from warroom.harness.runtimes.folders import StackFolder
 
 SPARE_S = 30
 """How long an emptied rack waits for another stack."""
@@ -82,5 +82,4 @@ class PrivateRack(Rack):
     async def _remove(self) -> None:
         removals = [self.power_off(instance, discard=True) for instance in list(self.containers)]
         await asyncio.gather(*removals, return_exceptions=True)  # The sweeper gets a second try at each.
-        wipe(self.root)
         self._folder.remove()
