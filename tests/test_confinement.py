@@ -131,7 +131,9 @@ def test_one_stack_cannot_reach_another(runtime):
             assert ours.step(line)[0].error, line
         assert ours.step("redis GET note")[0].output == "(nil)"
         assert "private-words" not in ours.step("shell cache grep -rhs 'private-word[s]' /stack /dev/shm")[0].output
-        ours.step(f"sql SELECT pg_terminate_backend({run(stack.database.admin()).get_server_pid()})")
+        their_session = run(stack.database.admin())
+        ours.step(f"sql SELECT pg_terminate_backend({their_session.get_server_pid()})")
+        assert run(their_session.fetchval("SELECT true"))
         for process in stack.processes.live("cache"):  # The seed gives both stacks the same pids.
             assert not ours.step(f"kill {process.pid}")[0].error
         assert theirs.step("redis GET note")[0].output == "private-words" and stack.config("payments") == before
