@@ -19,6 +19,13 @@ class Refused(ValueError):
         return cls(prefix + "; ".join(problems))
 
 
+class StateRefused(Refused):
+    """A well-formed change does not fit the stack as it stands, as when it names no such text, job or version.
+
+    The refusal tells the responder something about the stack, so the change counts as a try.
+    """
+
+
 class WrongMoment(RuntimeError):
     """A step came before the reset or after the end."""
 
