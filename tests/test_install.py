@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from warroom import HarnessError
 from warroom.harness.runtimes import programs
 
 REPOSITORY = Path(__file__).parents[1]
@@ -75,3 +76,20 @@ def test_first_runs_at_once_build_once_and_never_use_a_broken_build(tmp_path, mo
     with ThreadPoolExecutor() as threads:
         said = threads.map(lambda _: subprocess.check_output([sys.executable, "-c", script], text=True), range(3))
     assert sorted(said) == ["a b\n", "a b\n", "built\na b\n"]
+
+
+@pytest.mark.parametrize(("install", "problem"), [("pass", None), ("raise OSError('no route')", "no route")])
+def test_a_crash_at_the_installers_shutdown_fails_no_first_run(tmp_path, monkeypatch, install, problem):
+    (tmp_path / "rattler.py").write_text(
+        "import atexit, ctypes\natexit.register(ctypes.string_at, 0)\n"
+        "class VirtualPackage: detect = list\n"
+        "async def solve(*_, **__): pass\n"
+        f"async def install(*_, **__): {install}\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("WARROOM_CACHE", str(tmp_path / "cache"))
+    if problem:
+        with pytest.raises(HarnessError, match=f"from conda-forge: {problem}$"):
+            programs.programs()
+    else:
+        assert (programs.programs() / ".complete").exists()

@@ -1,9 +1,9 @@
 """Postgres, Redis and nginx from conda-forge, and the database template: fetched and built once, then cached."""
 
-import asyncio
 import hashlib
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from importlib.resources import files
@@ -13,7 +13,8 @@ import platformdirs
 from filelock import FileLock
 
 from warroom.harness.errors import HarnessError
-from warroom.services.host.packages import PACKAGES, install
+from warroom.services.host import packages
+from warroom.services.host.packages import PACKAGES
 
 _DB_SOURCES = files("warroom.services.db")
 
@@ -41,11 +42,13 @@ def cached(kind: str, recipe: str, build: Callable[[Path], None]) -> Path:
 
 
 def _fetch(prefix: Path) -> None:
+    """The installer has a process of its own, so that its native threads never live in the caller's."""
     print(f"Fetching Postgres, Redis and nginx into {prefix} (65 MB, once)", file=sys.stderr)
-    try:
-        asyncio.run(install(prefix))
-    except Exception as error:
-        raise HarnessError(f"cannot fetch Postgres, Redis and nginx from conda-forge: {error}") from error
+    command = [sys.executable, "-P", packages.__file__, str(prefix)]
+    ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if ended.returncode:
+        cause = ended.stderr.strip() or f"the installer ended with status {ended.returncode}"
+        raise HarnessError(f"cannot fetch Postgres, Redis and nginx from conda-forge: {cause}")
 
 
 def programs() -> Path:

@@ -55,7 +55,7 @@ def _become(program: dict[str, Any], log: int) -> NoReturn:
         os.setsid()
         os.dup2(log, 1)
         os.dup2(log, 2)
-        os.closerange(3, 1024)
+        os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)
         os.chdir(program["cwd"])
         os.environ.clear()
         os.environ.update(program["env"])
