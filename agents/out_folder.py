@@ -20,7 +20,7 @@ def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
     try:
         recorded = json.loads(path.read_bytes())
         version = recorded["format"]
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    except (FileNotFoundError, ValueError, LookupError, TypeError, RecursionError):
         raise Refused(f"{path} is missing or damaged, so its results cannot be resumed; choose another --out") from None
     check_format(path, version, FORMAT)
     for name, value in settings.items():

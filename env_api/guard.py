@@ -1,5 +1,6 @@
 """What a request must satisfy before it reaches a route: the token, its origin, its host and its size."""
 
+import asyncio
 import hmac
 import ipaddress
 from urllib.parse import urlsplit
@@ -11,6 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 MAX_BODY_BYTES = 64 * 1024
 MAX_UPLOAD_BYTES = 32 * 2**20
 """For the war room's viewer, which takes a saved history."""
+UPLOADS_AT_ONCE = 4
+"""The others wait unread, and so take no memory."""
+UPLOAD_DEADLINE_S = 300
 COOKIE = "warroom_token"
 OPEN_PATHS = ("/health", "/ping")
 
@@ -26,6 +30,7 @@ class Guard:
     def __init__(self, app: ASGIApp, token: str | None, hosts: set[str] | None) -> None:
         """``hosts`` are the names that it answers to beside loopback ones. None stands for any."""
         self._app, self._token, self._hosts = app, token, hosts
+        self._uploads = asyncio.Semaphore(UPLOADS_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -34,15 +39,23 @@ class Guard:
             return await answer(scope, receive, send)
         if scope["type"] == "websocket":
             return await self._app(scope, receive, send)
+        if scope["path"] != "/drills/viewer":
+            return await self._serve(scope, receive, send, MAX_BODY_BYTES)
+        async with self._uploads:
+            await self._serve(scope, receive, send, MAX_UPLOAD_BYTES, UPLOAD_DEADLINE_S)
 
-        limit = MAX_UPLOAD_BYTES if scope["path"] == "/drills/viewer" else MAX_BODY_BYTES
+    async def _serve(self, scope: Scope, receive: Receive, send: Send, limit: int, within_s: int | None = None) -> None:
         body, more = bytearray(), True
-        while more and len(body) <= limit:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                return
-            body += message.get("body", b"")
-            more = message.get("more_body", False)
+        try:
+            async with asyncio.timeout(within_s):
+                while more and len(body) <= limit:
+                    message = await receive()
+                    if message["type"] == "http.disconnect":
+                        return
+                    body += message.get("body", b"")
+                    more = message.get("more_body", False)
+        except TimeoutError:
+            return await _refusal(408, f"the body did not arrive within {within_s} s")(scope, receive, send)
         if len(body) > limit:
             return await _refusal(413, f"a request's body holds at most {limit} bytes")(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]

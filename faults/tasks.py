@@ -19,6 +19,8 @@ STEPS = {"easy": 15, "medium": 25, "hard": 40}
 WEIGHTS = {"easy": (0.5, 0.3, 0.2), "medium": (0.5, 0.25, 0.25), "hard": (0.45, 0.3, 0.25)}
 WAR_ROOM_TASKS = ("easy_0", "easy_1", "medium_0", "medium_1", "hard_0", "hard_1")
 MAX_FILE_BYTES = 65_536
+MAX_ALIASES = 10
+"""Aliases of aliases let a few lines stand for billions of values."""
 SUFFIXES = (".yaml", ".yml")
 
 
@@ -104,6 +106,8 @@ def read_task(path: Path) -> Task:
     """A task named after its file. A mistake is reported with its line."""
     content = read_at_most(path, MAX_FILE_BYTES)
     try:
+        if sum(isinstance(token, yaml.AliasToken) for token in yaml.scan(content, yaml.SafeLoader)) > MAX_ALIASES:
+            raise yaml.YAMLError(f"it has more than {MAX_ALIASES} aliases")
         node, fields = yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content)
     except yaml.MarkedYAMLError as error:
         raise Refused(f"{path}:{error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}") from None

@@ -2,33 +2,39 @@
 
 import os
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import orjson
 from pydantic import BaseModel, ValidationError
 
+from warroom.harness import bounded
 from warroom.harness.errors import Refused
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def check_format(name: object, found: object, known: int) -> None:
-    if found != known:
+    """Accepts every format up to the known one, since a later format only adds optional fields."""
+    if isinstance(found, bool) or found not in range(1, known + 1):
         advice = "upgrade Warroom" if isinstance(found, int) and found > known else "the file is damaged"
-        raise Refused(f"{name} has format {found!r:.50}, and this Warroom reads {known}: {advice}")
+        raise Refused(f"{name} has format {found!r:.50}, and this Warroom reads up to {known}: {advice}")
 
 
 def read_at_most(path: Path, max_bytes: int) -> bytes:
     try:
-        if path.stat().st_size > max_bytes:
-            raise Refused(f"{path} is too large: such a file holds at most {max_bytes:,} bytes")
-        return path.read_bytes()
+        with path.open("rb") as file:  # A pipe or a device has no size to check beforehand.
+            content = file.read(max_bytes + 1) if os.fstat(file.fileno()).st_size <= max_bytes else None
     except OSError as error:
         raise Refused(f"cannot read {path}: {error.strerror}") from None
+    if content is None or len(content) > max_bytes:
+        raise Refused(f"{path} is too large: such a file holds at most {max_bytes:,} bytes")
+    return content
 
 
 def parse(model: type[Model], content: bytes, name: object) -> Model:
-    """A saved record, whose model has the current format as its field ``format``'s default."""
+    """A saved record, which keeps its own format number. The current one is the default of the model's ``format``."""
+    if bounded.too_dense(content):
+        raise Refused(f"{name} is not a Warroom {model.__name__.lower()}: it holds too many objects for its size")
     try:
         fields = orjson.loads(content.decode("utf-8-sig"))
     except ValueError as error:
@@ -37,7 +43,7 @@ def parse(model: type[Model], content: bytes, name: object) -> Model:
         raise Refused(f"{name} is not a Warroom {model.__name__.lower()}: it has no format number")
     check_format(name, fields["format"], model.model_fields["format"].default)
     try:
-        return model.model_validate(fields)
+        return cast(Model, bounded.validator(model).validate_python(fields))
     except ValidationError as error:
         raise Refused.from_validation(error, f"{name} is damaged: ") from None
 

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from fastapi import APIRouter, Body, Depends, FastAPI, Header, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic_core import to_json
 from starlette.types import Scope
 
 from warroom.env_api.drills.completion import complete
@@ -28,6 +29,7 @@ from warroom.faults.registry import faults
 from warroom.faults.tasks import tasks
 from warroom.harness.actions.console import WORDS
 from warroom.harness.actions.model import MAX_TEXT_CHARS
+from warroom.harness.episode import MAX_ACTIONS
 from warroom.harness.errors import Refused, WrongMoment
 from warroom.harness.history import History
 from warroom.harness.saving import parse
@@ -156,9 +158,31 @@ def _review(history: History, record: Record | None = None) -> dict[str, Any]:
     return {"debrief": account.model_dump(), "frames": frames(history), "postmortem": postmortem(account)}
 
 
+def _check_counts(history: History) -> None:
+    """A debrief goes over the causes and some ticks for each step, so its cost is the product of these counts."""
+    ticks = [*history.before, *history.ticks]
+    for what, count, limit in (
+        ("steps", len(history.steps), MAX_ACTIONS),
+        ("causes", len(history.rules.causes), 100),
+        ("requests in one tick", max((len(tick.requests) for tick in ticks), default=0), 1000),
+        ("characters of alerts in one tick", max((len(" ".join(tick.paging)) for tick in ticks), default=0), 10_000),
+    ):
+        if count > limit:
+            raise Refused(f"the file has {count:,} {what}, and an episode has {limit:,} at most")
+
+
+def _review_upload(upload: bytes) -> Response:
+    _check_counts(history := parse(History, upload, "the file"))
+    try:
+        return Response(to_json(_review(history), inf_nan_mode="null"), media_type="application/json")
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
+        raise Refused(f"the file has a step or a figure that is damaged or unknown: {error!s:.200}") from None
+
+
 def _review_routes(records: Records, rooms: Rooms, watching: Watching) -> APIRouter:
     """The plain functions among these read files, so they run in threads."""
     router = APIRouter()
+    one_upload_at_a_time = asyncio.Lock()
 
     @router.get("/past")
     def past() -> dict[str, Any]:
@@ -176,13 +200,11 @@ def _review_routes(records: Records, rooms: Rooms, watching: Watching) -> APIRou
         return FileResponse(records.history_path(records.load(record_id).id), filename=f"drill-{record_id[:8]}.json")
 
     @router.post("/viewer")
-    async def viewer(request: Request) -> dict[str, Any]:
+    async def viewer(request: Request) -> Response:
         """Opens a saved history, and keeps nothing of it."""
         upload = await request.body()
-        try:
-            return await asyncio.to_thread(lambda: _review(parse(History, upload, "the file")))
-        except (KeyError, TypeError) as error:
-            raise Refused(f"the file has a step whose action is damaged or unknown: {error}") from None
+        async with one_upload_at_a_time:
+            return await asyncio.to_thread(_review_upload, upload)
 
     @router.get("/watch")
     async def episodes() -> dict[str, Any]:
