@@ -1,11 +1,12 @@
 """``make_env``: episodes in the caller's own process, with plain blocking calls."""
 
 import asyncio
-import concurrent.futures.thread  # noqa: F401 (its exit hook must be registered before ours, to run after it)
+import concurrent.futures.thread
+import ctypes
+import os
 import threading
 import weakref
 from collections.abc import Coroutine
-from functools import cache
 from typing import Any, Self, TypeVar
 
 import uvloop
@@ -19,57 +20,95 @@ from warroom.harness.options import Options
 from warroom.harness.pool import Pool
 
 T = TypeVar("T")
-_creating = threading.RLock()
 
 
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """Stacks live on a loop of their own, so that callers need none and may have one."""
-    loop = uvloop.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="warroom", daemon=True).start()
-    return loop
+class _Background:
+    """A process's pools, and their loop. Stacks live on a loop of their own, so callers need none and may have one."""
+
+    def __init__(self) -> None:
+        self._creating = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self.pools: dict[str, Pool] = {}
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+        if self._loop is None:
+            with self._creating:
+                if self._loop is None:
+                    loop = uvloop.new_event_loop()
+                    threading.Thread(target=loop.run_forever, name="warroom", daemon=True).start()
+                    self._loop = loop
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def pool(self, runtime: str) -> Pool:
+        with self._creating:
+            if runtime not in self.pools:
+                self.pools[runtime] = Pool(runtime)
+                # Not atexit: closing needs worker threads, and by then Python refuses to give them work.
+                threading._register_atexit(self._close_pool, runtime)  # type: ignore[attr-defined]
+            return self.pools[runtime]
+
+    def _close_pool(self, runtime: str) -> None:
+        if self is _background:
+            run(self.pools[runtime].close())
+
+    def drop(self, session: Session) -> None:
+        if self is _background:
+            self.submit(session.close())
+
+
+def _start_afresh() -> None:
+    """A forked child has none of its parent's threads, and must leave the parent's stacks alone."""
+    global _background
+    # The parent's connections are never finalised here: that would take them off the epoll set that both share.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_background))
+    _background = _Background()
+
+
+_background = _Background()
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine on the stacks' loop, and waits for it."""
-    with _creating:
-        loop = _loop()
-    future = asyncio.run_coroutine_threadsafe(work, loop)
+    future = _background.submit(work)
     try:
         return future.result()
-    except KeyboardInterrupt:
+    except BaseException:
         future.cancel()
         raise
 
 
-@cache
-def _pool(runtime: str) -> Pool:
-    pool = Pool(runtime)
-    # Not atexit: closing needs worker threads, and by then Python refuses to give them work.
-    threading._register_atexit(lambda: run(pool.close()))  # type: ignore[attr-defined]
-    return pool
-
-
 def shared_pool(runtime: str) -> Pool:
-    with _creating:
-        return _pool(runtime)
+    return _background.pool(runtime)
 
 
 class Env:
     def __init__(self, runtime: str, options: dict[str, Any]) -> None:
-        self._options = options
-        self._pool = shared_pool(runtime)
+        self._runtime, self._options = runtime, options
+        self._open()
+
+    def _open(self) -> None:
+        self._home = _background
+        self._pool = shared_pool(self._runtime)
         self._resets = 0
-        self.session = session = Session(self._pool, files_too=True)
+        self._session = Session(self._pool, files_too=True)
         # Some trainers drop an environment without closing it.
-        weakref.finalize(self, lambda: asyncio.run_coroutine_threadsafe(session.close(), _loop())).atexit = False
+        weakref.finalize(self, self._home.drop, self._session).atexit = False
+
+    @property
+    def session(self) -> Session:
+        """In a forked child it is a new one, since the episode stays with the parent."""
+        if self._home is not _background:
+            self._open()
+        return self._session
 
     def reset(self, **options: Any) -> Observation:
         """Starts an episode on a new stack. The options given override those of ``make_env``, for this episode."""
+        session = self.session
         self._resets += 1
         if self._resets > 1:  # Whoever plays a second episode will want a third.
             self._pool.warm = max(self._pool.warm, 1)
-        return run(self.session.reset(self._options | options))
+        return run(session.reset(self._options | options))
 
     def step(self, action: Action | dict[str, Any] | str) -> tuple[Observation, float, bool, dict[str, Any]]:
         step = run(self.session.step(action))

@@ -14,6 +14,9 @@ from warroom.harness.errors import HarnessError
 PREFIX = "warroom-stack-"
 NEEDED_BYTES = 128 * 2**20
 
+locks: set[int] = set()
+"""The descriptors by which this process holds its folders."""
+
 
 def places() -> list[Path]:
     """Memory first: a stack is short-lived, and its database is copied twice."""
@@ -45,10 +48,12 @@ class StackFolder:
         self.path = Path(tempfile.mkdtemp(prefix=PREFIX, dir=roomy[0]))
         self._lock = os.open(self.path, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_EX)
+        locks.add(self._lock)
         (self.path / "sock").mkdir()
 
     def remove(self) -> None:
         wipe(self.path)
+        locks.discard(self._lock)
         os.close(self._lock)
 
 

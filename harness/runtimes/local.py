@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from warroom.harness.runtimes import programs
 from warroom.harness.runtimes.base import Program, Runtime, Usage
 from warroom.harness.runtimes.folders import StackFolder, remove_abandoned
+from warroom.harness.runtimes.forks import close_in_forks
 from warroom.harness.runtimes.link import SupervisorLink
 from warroom.services.layout import NOBODY
 
@@ -23,6 +24,7 @@ async def shared_supervisor() -> SupervisorLink:
     async with _linking.setdefault(loop, asyncio.Lock()):
         if loop not in _links or _links[loop].closed:
             ours, theirs = socket.socketpair()
+            close_in_forks(ours.fileno())
             with theirs:
                 subprocess.Popen(
                     [sys.executable, "-P", "-m", "warroom.services.host.supervisor", str(theirs.fileno())],

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -28,6 +29,16 @@ def api() -> docker.APIClient:
         raise HarnessError(
             f"no Docker engine answers; start one that this user may use, or choose the local runtime ({error})"
         ) from error
+
+
+def _start_afresh() -> None:
+    """A forked child has none of its parent's threads, and must not share its connections."""
+    global threads
+    threads = ThreadPoolExecutor(PARALLEL_CALLS, "docker")
+    api.cache_clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 async def call(function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
