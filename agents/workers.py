@@ -14,11 +14,10 @@ from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-import psutil
-
 from warroom.agents.agent import Agent
 from warroom.agents.play import Played, play
 from warroom.agents.venues import Here
+from warroom.harness import machine
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.history import Level
 from warroom.harness.options import Options
@@ -87,14 +86,14 @@ def _end_with_parent() -> None:
 
 def default_jobs() -> int:
     """An episode keeps one core busy, less the time that it waits for programs to start and requests to time out."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if psutil.LINUX else os.cpu_count() or 1
+    cores = machine.cores()
     return cores + (cores + 1) // 2
 
 
 @contextlib.contextmanager
 def processes(jobs: int | None) -> Iterator[Workers]:
     """Each worker has an executor to itself, so that an agent which kills its process spoils no other's episode."""
+    machine.raise_open_files_limit()
     latest: dict[ProcessPoolExecutor, Future[Outcome]] = {}
     others = set(multiprocessing.active_children())
 

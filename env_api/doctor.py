@@ -1,6 +1,5 @@
 """Checks whether this machine can run Warroom, by trying."""
 
-import os
 import shutil
 import socket
 from collections.abc import Callable, Iterator
@@ -12,6 +11,7 @@ import psutil
 from warroom.env_api.library import make_env
 from warroom.faults.registry import faults
 from warroom.faults.tasks import tasks
+from warroom.harness import machine
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes import folders, programs
 
@@ -41,7 +41,7 @@ def _memory() -> str:
     available = psutil.virtual_memory().available
     if available < STACK_MEMORY_BYTES:
         raise HarnessError(f"{available >> 20} MB available, and a stack needs about {STACK_MEMORY_BYTES >> 20} MB")
-    return f"{available >> 20} MB available, {os.cpu_count()} cores"
+    return f"{available >> 20} MB available, {machine.cores()} cores"
 
 
 def _programs() -> str:

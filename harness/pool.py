@@ -1,11 +1,11 @@
 """Hands out new stacks that were seen healthy, and builds the next ones ahead. A stack is used once."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from random import Random
 
+from warroom.harness import machine
 from warroom.harness.errors import Full, HarnessError, Refused
 from warroom.harness.runtimes.base import Runtime
 from warroom.harness.runtimes.local import LocalRuntime
@@ -46,12 +46,13 @@ async def healthy_stack(runtime: Runtime) -> Ticker:
 
 class Pool:
     def __init__(self, runtime: str = "local", warm: int = 0, limit: int | None = None) -> None:
+        machine.raise_open_files_limit()
         self.runtime = runtime
         self.warm = warm
         """How many stacks to keep waiting."""
         self.limit = limit
         """How many may be out at once."""
-        self.turns = asyncio.Semaphore(4 * (os.cpu_count() or 1))
+        self.turns = asyncio.Semaphore(4 * machine.cores())
         """Held while a stack works. However many sessions there are, none waits so long for a core that it fails."""
         self.watchers: list[Watcher] = []
         self.new_runtime = runtime_factory(runtime)
