@@ -4,6 +4,7 @@ from warroom.harness.actions.columns import table
 from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.errors import Refused
 from warroom.harness.releases import Releases
+from warroom.harness.settings import check_value
 from warroom.harness.stack import Stack
 from warroom.services.layout import APPS, POSTGRES, ServiceName
 
@@ -108,6 +109,7 @@ async def scale_service(scene: Scene, service: ServiceName, replicas: int) -> Re
 
 @action
 async def tune_config(scene: Scene, service: ServiceName, key: str, value: str) -> Result:
+    check_value(service, key.lower(), value)
     in_effect = await scene.stack.configure(service, {key.lower(): value}, "set by the responder")
     if service in POSTGRES and not in_effect:
         return Result(f"Saved {key}. It takes effect when {service} restarts.", changed=True)

@@ -8,7 +8,7 @@ from warroom.harness.settings.lines import POSTGRES, REDIS
 from warroom.harness.settings.nginx import NginxSettings
 from warroom.services.layout import APPS, ServiceName
 
-__all__ = ["FORMATS", "MAX_CONFIG_CHARS", "NGINX", "POSTGRES", "REDIS", "check_config"]
+__all__ = ["FORMATS", "MAX_CONFIG_CHARS", "NGINX", "POSTGRES", "REDIS", "check_config", "check_value"]
 
 NGINX = NginxSettings()
 
@@ -19,6 +19,9 @@ class Format(Protocol):
 
     def check(self, text: str) -> object:
         """Raises Refused unless the text is safe to hand to the service."""
+
+    def check_value(self, key: str, value: str) -> None:
+        """Raises Refused, saying what the key takes, unless the value is safe and the service would start with it."""
 
     def with_value(self, text: str, key: str, value: str) -> str: ...
 
@@ -38,3 +41,8 @@ def check_config(service: ServiceName, text: str) -> None:
     if len(text) > MAX_CONFIG_CHARS:
         raise Refused(f"a config file holds at most {MAX_CONFIG_CHARS} characters")
     FORMATS[service].check(text)
+
+
+def check_value(service: ServiceName, key: str, value: str) -> None:
+    """Raises Refused unless the service would take that value. A file that ``check_config`` lets by may not start."""
+    FORMATS[service].check_value(key, value)

@@ -41,6 +41,9 @@ class AppSettings:
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise Refused(f"not valid TOML: {error}") from None
 
+    def check_value(self, key: str, value: str) -> None:
+        self._validate({key: value})
+
     def with_value(self, text: str, key: str, value: str) -> str:
         values = tomllib.loads(text)
         values[key] = getattr(self._validate(values | {key: value}), key)

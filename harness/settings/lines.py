@@ -1,10 +1,12 @@
 """Config files of one setting a line: Redis's and Postgres's. Only the listed keys and shapes get through."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
 
 from warroom.harness.errors import Refused
+from warroom.harness.settings import postgres_values, redis_values
 
 
 @dataclass(frozen=True)
@@ -13,8 +15,11 @@ class LineSettings:
     separator: str
     shapes: dict[str, tuple[str, str]]
     """Key, then the pattern of its value and an example."""
+    check_for_server: Callable[[str, str], None]
+    """Takes a key and its value, and raises Refused if the server would not start with them."""
 
-    def _parse(self, text: str) -> dict[str, str]:
+    def values(self, text: str) -> dict[str, str]:
+        """Each key in lower case, with its value as it is written, quotes and all. A key's last line counts."""
         lines = (line.strip() for line in text.splitlines())
         pairs = (re.split(r"\s*=\s*|\s+", line, maxsplit=1) for line in lines if line and not line.startswith("#"))
         return {pair[0].lower(): "".join(pair[1:]) for pair in pairs}
@@ -30,10 +35,14 @@ class LineSettings:
 
     def check(self, text: str) -> str:
         """The settings as the server will get them."""
-        return self._format(self._parse(text))
+        return self._format(self.values(text))
 
     def with_value(self, text: str, key: str, value: str) -> str:
-        return self._format(self._parse(text) | {key: value})
+        return self._format(self.values(text) | {key: value})
+
+    def check_value(self, key: str, value: str) -> None:
+        self.check_for_server(key, value)
+        self.with_value("", key, value)  # This refuses an unknown key, and an unsafe value.
 
 
 class PostgresSettings(LineSettings):
@@ -57,8 +66,9 @@ POSTGRES = PostgresSettings(
         "default_transaction_read_only": _SWITCH,
         "synchronous_standby_names": (_WORD, "standby names, or ''"),
         "recovery_min_apply_delay": (_WORD, "a time such as 0 or 5min"),
-        **dict.fromkeys(("enable_seqscan", "enable_indexscan", "enable_bitmapscan", "enable_nestloop"), _SWITCH),
+        **dict.fromkeys(postgres_values.SWITCHES, _SWITCH),
     },
+    postgres_values.check_value,
 )
 REDIS = LineSettings(
     files("warroom.services.cache").joinpath("redis.conf").read_text(),
@@ -77,4 +87,5 @@ REDIS = LineSettings(
             "app on >PASSWORD ~KEYS +COMMAND ...",
         ),
     },
+    redis_values.check_value,
 )

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib.resources import files
 
-from warroom.harness.errors import Refused
+from warroom.harness.errors import Refused, StateRefused
+from warroom.harness.settings import nginx_values
 
 _ADDRESS = r"all|[\d.]{7,15}(/\d\d?)?"
 _TEXT = r'"[\w$:/ -]*"|[\w$:/-]+'
@@ -14,14 +15,14 @@ DIRECTIVES = {
     "worker_connections": r"\d{1,4}",
     "include": r"upstreams\.conf",
     "listen": r"\d{2,5}",
-    "client_max_body_size": r"\d{1,4}k?",
+    "client_max_body_size": r"\d{1,4}[kK]?|\d[mM]",
     "allow": _ADDRESS,
     "deny": _ADDRESS,
     "return": r"[245]\d\d",
     "proxy_pass": r"http://gateway",
     "proxy_http_version": r"1\.[01]",
     "proxy_set_header": rf"[\w-]+ ({_TEXT})",
-    "proxy_read_timeout": r"\d{1,4}m?s",
+    "proxy_read_timeout": r"\d{1,4}(ms|s)?|\d{1,2}m",
     "proxy_cache": r"pages|off",
     "proxy_cache_key": _TEXT,
     "proxy_cache_valid": r"(\d{3} )*\d{1,2}d",
@@ -42,6 +43,13 @@ class Directive:
             yield from child.walk()
 
 
+def _check_shape(allowed: dict[str, str], name: str, arguments: str) -> None:
+    if name not in allowed:
+        raise Refused(f"unknown or locked directive {name!r}; choose from: {', '.join(allowed)}")
+    if not re.fullmatch(allowed[name], arguments, re.ASCII):
+        raise Refused(f"{name} cannot be {arguments!r}; it must match {allowed[name] or 'nothing'}")
+
+
 class NginxSettings:
     default = files("warroom.services.edge").joinpath("nginx.conf").read_text()
 
@@ -55,11 +63,7 @@ class NginxSettings:
                 if name or open_blocks.pop() is top:
                     raise Refused(f"unexpected }} after {words.strip()!r}")
                 continue
-            allowed = BLOCKS if end == "{" else DIRECTIVES
-            if name not in allowed:
-                raise Refused(f"unknown or locked directive {name!r}; choose from: {', '.join(allowed)}")
-            if not re.fullmatch(allowed[name], arguments, re.ASCII):
-                raise Refused(f"{name} cannot be {arguments!r}; it must match {allowed[name] or 'nothing'}")
+            _check_shape(BLOCKS if end == "{" else DIRECTIVES, name, arguments)
             open_blocks[-1].children.append(directive := Directive(name, arguments))
             if end == "{":
                 open_blocks.append(directive)
@@ -76,9 +80,16 @@ class NginxSettings:
                 raise Refused("http needs include upstreams.conf")
         return top
 
+    def check_value(self, key: str, value: str) -> None:
+        _check_shape(DIRECTIVES, key, value)
+        nginx_values.check_value(key, value)
+
     def with_value(self, text: str, key: str, value: str) -> str:
+        _check_shape(DIRECTIVES, key, value)
         names = [directive.name for directive in self.check(text).walk() if directive.name in DIRECTIVES]
         if names.count(key) != 1:
             single = ", ".join(name for name in names if names.count(name) == 1)
-            raise Refused(f"{key!r} does not stand once in nginx.conf; use edit_file, or choose from: {single}")
-        return re.sub(rf"(?m)^([^#\n]*?\b{key})\s[^;]*;", lambda match: f"{match[1]} {value};", text, count=1)
+            raise StateRefused(f"{key!r} does not stand once in nginx.conf; use edit_file, or choose from: {single}")
+        uncommented = re.sub(r"#.*", lambda comment: " " * len(comment[0]), text)
+        [directive] = re.finditer(rf"(?:^|(?<=[;{{}}]))\s*({key}\s[^;]*);", uncommented)
+        return f"{text[: directive.start(1)]}{key} {value}{text[directive.end(1) :]}"
