@@ -8,11 +8,11 @@ from warroom.faults.shipping import ship
 from warroom.harness.stack import Stack
 from warroom.services.layout import ServiceName as S
 
-_BEFORE = 'await cache("LTRIM", QUEUE_KEY, done, -1)'
+_BEFORE = 'await cache("LREM", QUEUE_KEY, 1, message)'
 _AFTER = (
-    'await cache("LRANGE", QUEUE_KEY, done, -1)',
-    'await cache("LTRIM", QUEUE_KEY, -done, -1)',
-    'await cache("LTRIM", f"{QUEUE_KEY}:{service.host.instance}", done, -1)',
+    'await cache("LREM", QUEUE_KEY, 1, str(message))',
+    'await cache("LREM", QUEUE_KEY, 1, orjson.dumps(message.decode()))',
+    'await cache("LREM", f"{QUEUE_KEY}:{service.host.instance}", 1, message)',
 )
 
 
@@ -25,7 +25,7 @@ class AcksDropped(Fault):
     hints = (
         "The queue grows. Is the worker slow, or does it handle more than arrives?",
         "It handles the same messages again and again. What was deployed?",
-        "Find the worker release that changed the LTRIM, and roll back to the one before it.",
+        "Find the worker release that changed the LREM, and roll back to the one before it.",
     )
     targets = (S.WORKER,)
     touches = ("queue", "release:worker", "process:worker")
@@ -39,7 +39,7 @@ class AcksDropped(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if not 1 < desk.signal("cache", "queue_depth") <= 2 * desk.signal("worker", "messages_handled"):
             return False
-        good = desk.release_before("worker", r'^-.*"LTRIM"')
+        good = desk.release_before("worker", r'^-.*"LREM"')
         return bool(good) and desk.do(f"rollback worker {good}")
 
     def trap(self, desk: Desk) -> None:

@@ -14,22 +14,23 @@ from warroom.harness.stack import Instance, Stack
 from warroom.harness.waiting import until
 from warroom.services.layout import ServiceName as S
 
-_ACCOUNT = 9001
+_ACCOUNTS = range(9001, 9081)
+"""Each payment comes from another account, since those of one account take turns."""
 _WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
 
-async def _pay(stack: Stack, instance: Instance, key: str) -> None:
-    headers = {"x-customer-id": str(_ACCOUNT), "idempotency-key": key}
+async def _pay(stack: Stack, instance: Instance, account: int, key: str) -> None:
+    headers = {"x-customer-id": str(account), "idempotency-key": key}
     payment = stack.http(instance.port).post("/payments", headers=headers, json={"amount_cents": 500})
     with contextlib.suppress(aiohttp.ClientError):
         async with payment as response:
             await response.read()
 
 
-async def _hangs(stack: Stack, instance: Instance, key: str) -> bool:
+async def _hangs(stack: Stack, instance: Instance, account: int, key: str) -> bool:
     """Sends a payment, and gives up on it as soon as its commit is seen to wait."""
     waiting = await stack.database.ask(_WAITING)
-    payment = asyncio.create_task(_pay(stack, instance, key))
+    payment = asyncio.create_task(_pay(stack, instance, account, key))
 
     async def decided() -> bool:
         return payment.done() or await stack.database.ask(_WAITING) > waiting
@@ -65,15 +66,17 @@ class SyncStandbyGone(Fault):
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.sql(
-            f"INSERT INTO ledger_entries (account_id, amount_cents) VALUES ({_ACCOUNT}, 90000), (-1, -90000)"
+            "INSERT INTO ledger_entries (account_id, amount_cents) SELECT entry.* "
+            f"FROM generate_series({_ACCOUNTS[0]}, {_ACCOUNTS[-1]}) n, LATERAL (VALUES (n, 900), (-1, -900)) entry"
         )
         await database.forget_staging(stack)
         standby = f"replica_{rng.choice(('east', 'west', 'dr'))}{rng.randint(1, 4)}"
         await stack.configure(S.DB, {"synchronous_standby_names": standby}, config_note(rng))
         await stack.database.ask("CHECKPOINT")  # It is the checkpointer that tells the backends to start waiting.
         # With the pools full, a tick's payments fail at once and do not sit out the gateway's timeout.
+        accounts = iter(_ACCOUNTS)
         for instance in stack.instances[S.PAYMENTS]:
-            while await _hangs(stack, instance, f"{rng.getrandbits(64):016x}"):
+            while await _hangs(stack, instance, next(accounts), f"{rng.getrandbits(64):016x}"):
                 pass
 
     @classmethod

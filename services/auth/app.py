@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from warroom.services.auth.config import AuthConfig, Login
 from warroom.services.common import tokens
 from warroom.services.common.stores import Cache, Pool
-from warroom.services.common.web import Rejected, Service, reply
+from warroom.services.common.web import Rejected, Service, read_body, reply
 
 CLOCK_LEEWAY_S = 30
 MAX_TOKEN_CHARS = 256
@@ -26,7 +26,7 @@ async def open_session(customer_id: int, name: str) -> None:
 
 @service.route("/login", "POST")
 async def login(request: Request) -> Response:
-    form = Login.model_validate_json(await request.body())
+    form = await read_body(request, Login)
     async with db.connection("find customer") as connection:
         row = await connection.fetchrow("SELECT id, salt, password_hash FROM customers WHERE name = $1", form.name)
     if row is None or hashlib.sha256((row["salt"] + form.password).encode()).hexdigest() != row["password_hash"]:

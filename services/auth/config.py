@@ -12,6 +12,6 @@ class AuthConfig(StoreSettings):
 
 
 class Login(BaseModel):
-    name: str
+    name: str = Field(pattern=r"^[^\x00]*$")
     password: str
-    ttl_s: int | None = None
+    ttl_s: int | None = Field(None, ge=1)

@@ -16,11 +16,14 @@ from redis.asyncio.connection import Connection as TcpConnection
 
 from warroom.services.address import for_postgres, parse
 from warroom.services.common.host import Settings
+from warroom.services.common.leases import Lease, Leases
 from warroom.services.common.web import Service
 from warroom.services.layout import DATABASE
 
 Connection = Any
 """An ``asyncpg.Connection``; the library ships no types."""
+REDIS_CONNECTIONS = 4
+"""The most that one client opens, so that every instance at full scale fits in the server's ``maxclients``."""
 
 
 class StoreSettings(Settings):
@@ -32,6 +35,9 @@ class StoreSettings(Settings):
 
 class PoolExhausted(Exception):
     pass
+
+
+DATABASE_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, PoolExhausted)
 
 
 async def _was_dropped(connection: AbstractConnection) -> bool:
@@ -56,17 +62,22 @@ class RedisClient:
         )
         self._timeout_s = timeout_s
         self._idle: list[AbstractConnection] = []
+        self._turns = asyncio.Semaphore(REDIS_CONNECTIONS)
 
     async def __call__(self, *command: Any) -> Any:
+        try:
+            async with asyncio.timeout(self._timeout_s), self._turns:
+                return await self._send(command)
+        except TimeoutError:
+            raise RedisTimeoutError(f"Redis did not answer in {self._timeout_s} s") from None
+
+    async def _send(self, command: tuple[Any, ...]) -> Any:
         connection = self._idle.pop() if self._idle else self._new()
         try:
             if connection.is_connected and await _was_dropped(connection):
                 await connection.disconnect(nowait=True)
-            async with asyncio.timeout(self._timeout_s):
-                await connection.send_command(*command)
-                return await connection.read_response()
-        except TimeoutError:
-            raise RedisTimeoutError(f"Redis did not answer in {self._timeout_s} s") from None
+            await connection.send_command(*command)
+            return await connection.read_response()
         finally:
             self._idle.append(connection)
 
@@ -76,45 +87,56 @@ class RedisClient:
 
 
 class Pool:
-    """Connections to one Postgres server. It fails at once when all are taken, so that callers do not pile up."""
+    """Connections to one Postgres server, of which at most ``db_pool_size`` are out at once."""
 
     def __init__(self, service: Service, server: str, config: Callable[[], StoreSettings]) -> None:
         self._service, self._server, self._config = service, server, config
         self._idle: list[Connection] = []
-        self._taken: set[Connection] = set()
+        self._taken: dict[Connection, Lease] = {}
+        self._leases = Leases()
         in_use = service.gauge(f"{server}_pool_in_use", f"Connections to {server} that are checked out")
-        in_use.set_function(lambda: len(self._taken))
+        in_use.set_function(lambda: len(self._leases))
 
     async def acquire(self) -> Connection:
-        config, host = self._config(), self._service.host
-        if len(self._taken) >= config.db_pool_size:
-            raise PoolExhausted(f"no free connection to {self._server}: {len(self._taken)} in use")
+        config = self._config()
+        lease = await self._leases.take(config.db_pool_size)
+        if lease is None:
+            raise PoolExhausted(f"no free connection to {self._server}: {len(self._leases)} in use")
         self._idle = [connection for connection in self._idle if not connection.is_closed()]
-        if self._idle:
-            connection = self._idle.pop()
-        else:
-            server, port = for_postgres(host.address(self._server))
-            connection = await asyncpg.connect(
-                host=server,
-                port=port,
-                database=DATABASE,
-                user=f"{host.service}_app",
-                password=config.db_password,
-                ssl=False,
-                timeout=3,
-                max_cached_statement_lifetime=0,
-                server_settings={
-                    "application_name": host.instance,
-                    "lock_timeout": str(config.db_lock_timeout_ms),
-                    "statement_timeout": "1500",
-                },
-            )
-        self._taken.add(connection)
+        try:
+            connection = self._idle.pop() if self._idle else await self._connect(config)
+        except BaseException:
+            self._leases.give_back(lease)
+            raise
+        self._taken[connection] = lease
         return connection
 
+    async def _connect(self, config: StoreSettings) -> Connection:
+        host = self._service.host
+        server, port = for_postgres(host.address(self._server))
+        return await asyncpg.connect(
+            host=server,
+            port=port,
+            database=DATABASE,
+            user=f"{host.service}_app",
+            password=config.db_password,
+            ssl=False,
+            timeout=3,
+            max_cached_statement_lifetime=0,
+            server_settings={
+                "application_name": host.instance,
+                "lock_timeout": str(config.db_lock_timeout_ms),
+                "statement_timeout": "1500",
+            },
+        )
+
     def release(self, connection: Connection) -> None:
-        self._taken.discard(connection)
-        self._idle.append(connection)
+        """A connection that is still in a transaction is closed, so that no later caller inherits its work or locks."""
+        self._leases.give_back(self._taken.pop(connection))
+        if connection.is_closed() or connection.is_in_transaction():
+            connection.terminate()
+        else:
+            self._idle.append(connection)
 
     @asynccontextmanager
     async def connection(self, purpose: str) -> AsyncIterator[Connection]:
@@ -122,6 +144,9 @@ class Pool:
             connection = await self.acquire()
             try:
                 yield connection
+            except (asyncio.CancelledError, TimeoutError):
+                connection.terminate()  # A statement may still be under way, and could yet begin a transaction.
+                raise
             finally:
                 self.release(connection)
 

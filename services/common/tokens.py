@@ -3,6 +3,8 @@
 import hmac
 from typing import NamedTuple
 
+MAX_CUSTOMER_ID = 2**31 - 1
+
 
 class Claims(NamedTuple):
     key_id: str
@@ -19,4 +21,6 @@ def sign(claims: Claims, secret: str) -> str:
 def read(token: str) -> Claims:
     """The claims, unverified. Raises ValueError if the token is malformed."""
     key_id, customer_id, issued_at, expires_at, _ = token.split(".")
+    if not token.isascii() or not 0 < int(customer_id) <= MAX_CUSTOMER_ID:
+        raise ValueError("no such token can have been issued")
     return Claims(key_id, int(customer_id), int(issued_at), int(expires_at))

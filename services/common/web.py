@@ -3,12 +3,13 @@
 import random
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 import prometheus_client
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
 from warroom.services.common.host import Host
@@ -18,6 +19,7 @@ prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 Endpoint = Callable[[Request], Awaitable[Response]]
+M = TypeVar("M", bound=BaseModel)
 
 
 class Rejected(Exception):
@@ -30,6 +32,15 @@ class Rejected(Exception):
 
 def reply(content: Any, status: int = 200) -> Response:
     return Response(orjson.dumps(content), status, media_type="application/json")
+
+
+async def read_body(request: Request, model: type[M]) -> M:
+    """Rejects a body that does not fit the model with a 422, which names the field and repeats none of its value."""
+    try:
+        return model.model_validate_json(await request.body())
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Rejected(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None
 
 
 class Service:

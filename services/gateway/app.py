@@ -1,5 +1,7 @@
 """The public API: admits a request, finds out whose it is, and passes it on."""
 
+import re
+
 import orjson
 from fastapi import Request, Response
 
@@ -11,6 +13,7 @@ from warroom.services.gateway.upstreams import Upstreams
 
 MAX_BODY_BYTES = 4096
 MAX_REASON_CHARS = 120
+PAYMENTS_ROUTES = re.compile(r"/balance|/payments(/[0-9]+)?")
 
 service = Service()
 config = service.host.config(GatewayConfig)
@@ -69,7 +72,7 @@ async def forward(request: Request) -> Response:
     body = await admit(request)
     if path == "/login":
         status, answer = await call("auth", request.method, path, {}, body)
-    elif path == "/balance" or path.startswith("/payments"):
+    elif PAYMENTS_ROUTES.fullmatch(path):
         headers = {"x-customer-id": await identify(request)}
         headers["idempotency-key"] = request.headers.get("idempotency-key", "")
         status, answer = await call("payments", request.method, path, headers, body)

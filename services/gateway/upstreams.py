@@ -68,9 +68,11 @@ class Upstreams:
         self._turns[service] += 1
         peer = rota[self._turns[service] % len(rota)]
         name, address = peer["name"], peer["address"]
-        if name in self._breakers and await self._breakers[name].is_open(self._host.now(), timeout_ms):
-            raise Rejected(504, f"{name} timed out a moment ago; its breaker is open")
-        self._breakers.pop(name, None)
+        if breaker := self._breakers.get(name):
+            if await breaker.is_open(self._host.now(), timeout_ms):
+                raise Rejected(504, f"{name} timed out a moment ago; its breaker is open")
+            if self._breakers.get(name) is breaker:  # Another request may have closed it, or opened a new one.
+                del self._breakers[name]
         if address not in self._sessions:
             self._sessions[address] = http_session(address)
         started = time.monotonic()
@@ -84,8 +86,9 @@ class Upstreams:
             ) as response:
                 return name, response.status, await response.read()
         except TimeoutError:
-            probe = asyncio.create_task(_probe(self._sessions[address]))
-            self._breakers[name] = Breaker(self._host.now() + BREAKER_S, started, probe)
+            if name not in self._breakers:  # Requests that time out together share one probe.
+                probe = asyncio.create_task(_probe(self._sessions[address]))
+                self._breakers[name] = Breaker(self._host.now() + BREAKER_S, started, probe)
             raise Rejected(504, f"{name} did not answer in {timeout_ms} ms") from None
         except aiohttp.ClientConnectorError as error:
             raise Rejected(502, f"cannot connect to {name}: {error.strerror}") from None

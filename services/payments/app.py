@@ -1,15 +1,19 @@
 """Takes payments into a double-entry ledger, and reads them back."""
 
+import re
+
 import orjson
 from fastapi import Request, Response
 
+from warroom.services.common import locks
 from warroom.services.common.stores import Cache, Connection, Pool
-from warroom.services.common.web import Rejected, Service, reply
+from warroom.services.common.web import Rejected, Service, read_body, reply
 from warroom.services.layout import QUEUE_KEY
 from warroom.services.payments.config import Order, PaymentsConfig
 
 HISTORY_PAGE = 5
 MAX_AMOUNT_CENTS = 500_000
+MAX_KEY_CHARS = 255
 MERCHANT_ACCOUNT = 0
 COLUMNS = "id, customer_id, idempotency_key, amount_cents, status"
 
@@ -22,6 +26,19 @@ cache = Cache(service, config)
 
 def customer_of(request: Request) -> int:
     return int(request.headers["x-customer-id"])
+
+
+def key_of(request: Request) -> str:
+    key = request.headers.get("idempotency-key", "").strip()
+    if not 0 < len(key) <= MAX_KEY_CHARS:
+        raise Rejected(400, f"a payment needs an Idempotency-Key of 1 to {MAX_KEY_CHARS} characters")
+    return key
+
+
+def payment_id_of(request: Request) -> int:
+    if not re.fullmatch(r"[0-9]{1,19}", text := request.path_params["payment_id"]) or int(text) >= 2**63:
+        raise Rejected(404, "no such payment")
+    return int(text)
 
 
 async def balance_of(connection: Connection, customer_id: int) -> int:
@@ -43,21 +60,27 @@ async def balance(request: Request) -> Response:
     cached = await cache("GET", f"balance:{customer_id}")
     entry = orjson.loads(cached) if cached else None
     if entry is None or now >= entry["at"] + config().cache_ttl_s:
-        async with db.connection("sum the ledger") as connection:
+        async with (
+            db.connection("sum the ledger") as connection,
+            locks.reading_account(connection, customer_id) as steady,
+        ):
             entry = {"cents": await balance_of(connection, customer_id), "at": now}
-        await cache("SET", f"balance:{customer_id}", orjson.dumps(entry))
+            if steady:  # Otherwise a payment is about to make this sum stale.
+                await cache("SET", f"balance:{customer_id}", orjson.dumps(entry))
     return reply({"customer_id": customer_id, "balance_cents": entry["cents"]})
 
 
 @service.route("/payments", "POST")
 async def pay(request: Request) -> Response:
-    customer_id, key = customer_of(request), request.headers["idempotency-key"]
-    order = Order.model_validate_json(await request.body())
-    async with db.connection("record payment") as connection, connection.transaction():
+    customer_id, key = customer_of(request), key_of(request)
+    order = await read_body(request, Order)
+    async with db.connection("record payment") as connection, locks.changing_account(connection, customer_id):
         earlier = await connection.fetchrow(
             f"SELECT {COLUMNS} FROM payments WHERE customer_id = $1 AND idempotency_key = $2", customer_id, key
         )
         if earlier is not None:
+            if earlier["amount_cents"] != order.amount_cents:
+                raise Rejected(422, "this Idempotency-Key was used for another amount")
             return reply(dict(earlier))
         await check_funds(customer_id, order.amount_cents)
         payment = await connection.fetchrow(
@@ -75,6 +98,7 @@ async def pay(request: Request) -> Response:
             order.amount_cents,
         )
         # Before the commit: a job with no payment is harmless, a payment with no job would never settle.
+        await locks.mark_in_flight(connection, payment["id"])
         await cache("DEL", f"balance:{customer_id}")
         await cache("RPUSH", QUEUE_KEY, orjson.dumps({"kind": "settle", "payment_id": payment["id"]}))
     return reply(dict(payment), 201)
@@ -92,7 +116,7 @@ async def history(request: Request) -> Response:
 
 @service.route("/payments/{payment_id}", "GET")
 async def receipt(request: Request) -> Response:
-    customer_id, payment_id = customer_of(request), int(request.path_params["payment_id"])
+    customer_id, payment_id = customer_of(request), payment_id_of(request)
     async with pools[config().read_from].connection("read payment") as connection:
         row = await connection.fetchrow(
             f"SELECT {COLUMNS} FROM payments WHERE id = $1 AND customer_id = $2", payment_id, customer_id

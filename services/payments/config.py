@@ -12,4 +12,4 @@ class PaymentsConfig(StoreSettings):
 
 
 class Order(BaseModel):
-    amount_cents: int = Field(gt=0)
+    amount_cents: int = Field(gt=0, strict=True)
