@@ -75,7 +75,8 @@ def report_the_code(desk: Desk) -> None:
 
 async def _kill_the_rogue(ticker: Ticker, rng: Random) -> Setting:
     processes = ticker.stack.processes
-    rogue, guessed = next(each for each in processes.live() if each.busy), False
+    await ticker.tick()  # It measures which process spins.
+    rogue, guessed = next(each for each in processes.live() if each.spinning), False
 
     def check(action: Action, result: Result) -> Iterator[str]:
         nonlocal guessed

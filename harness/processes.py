@@ -15,10 +15,15 @@ class Process:
     program: Program
     pid: int
     command: str
-    busy: bool = False
-    """It never blocks, so it is let run only while the stack's time passes."""
     hidden: bool = False
     """It stands for the world outside, such as the network: a responder can neither see nor end it."""
+    spinning: bool = False
+    """The last tick measured that it runs without pause."""
+
+    @property
+    def pauses_between_ticks(self) -> bool:
+        """A script that spins is held, so that a waiting stack costs no CPU. A server must always be able to answer."""
+        return self.spinning and not self.hidden and self.program.name != self.program.owner
 
 
 class Processes:
@@ -48,11 +53,9 @@ class Processes:
             if self._runtime.running(name) and owner in (None, process.program.owner)
         ]
 
-    async def start(self, program: Program, command: str, *, busy: bool = False, hidden: bool = False) -> Process:
-        process = self._table[program.name] = Process(program, self._new_pid(program.name), command, busy, hidden)
+    async def start(self, program: Program, command: str, *, hidden: bool = False) -> Process:
+        process = self._table[program.name] = Process(program, self._new_pid(program.name), command, hidden)
         await self._runtime.start(program)
-        if busy and not self._awake:
-            await self._runtime.signal(program.name, signal.SIGSTOP)
         return process
 
     async def stop_all_of(self, owner: str) -> None:
@@ -66,14 +69,14 @@ class Processes:
     async def awake(self) -> AsyncIterator[None]:
         self._awake += 1
         try:
-            await self._signal_busy(signal.SIGCONT)
+            await self._signal_paused(signal.SIGCONT)
             yield
         finally:
             self._awake -= 1
             if not self._awake:
-                await self._signal_busy(signal.SIGSTOP)
+                await self._signal_paused(signal.SIGSTOP)
 
-    async def _signal_busy(self, number: int) -> None:
+    async def _signal_paused(self, number: int) -> None:
         for process in self.live():
-            if process.busy:
+            if process.pauses_between_ticks:
                 await self._runtime.signal(process.program.name, number)

@@ -10,6 +10,7 @@ from redis import RedisError
 from warroom.harness.database import UNREACHABLE
 from warroom.harness.history import Request
 from warroom.harness.runtimes.base import Usage
+from warroom.harness.spinning import find_spinning
 from warroom.harness.stack import Instance, Stack
 from warroom.observability.alerts import DOWN
 from warroom.services.layout import APPS, QUEUE_KEY, SERVICES
@@ -56,12 +57,21 @@ class Meter:
 
     async def read_processes(self, since: float, meanwhile: Awaitable[None]) -> None:
         """Takes the kernel's figures, for a tick that began at ``since`` on the monotonic clock."""
-        stack, before = self._stack, self._usage
-        names = [process.program.name for process in stack.processes.live()]
-        helpers = {name: self._backends if name == S.DB else [] for name in names}
-        self._usage, _ = await asyncio.gather(stack.runtime.usage(helpers), meanwhile)
+        before = self._usage
+        self._usage, _ = await asyncio.gather(self._read_usage(), meanwhile)
         spent = {name: max(0, now.cpu_s - before.get(name, now).cpu_s) for name, now in self._usage.items()}
         self._cpu.append((time.monotonic() - since, spent))
+
+    async def _read_usage(self) -> dict[str, Usage]:
+        processes = self._stack.processes.live()
+        names = [process.program.name for process in processes]
+        helpers = {name: self._backends if name == S.DB else [] for name in names}
+        usage = await self._stack.runtime.usage(helpers)
+        proved = [process.program.name for process in processes if process.pauses_between_ticks]
+        spinning = await find_spinning(self._stack.runtime, usage, helpers, proved)
+        for process in processes:
+            process.spinning = process.program.name in spinning
+        return usage
 
     async def measure(
         self, requests: list[Request], bot_statuses: list[int], lag_bytes: int | None
@@ -95,11 +105,7 @@ class Meter:
         return {
             "cpu_percent": round(100 * cpu_s / sum(wall_s for wall_s, _ in self._cpu), 1),
             "memory_percent": round(100 * sum(self._usage[name].memory_bytes for name in names) / limit_bytes, 1),
-            "busy_processes": sum(
-                process.busy and self._usage[process.program.name].state == "running"
-                for process in processes
-                if process.program.name in self._usage
-            ),
+            "busy_processes": sum(process.spinning for process in processes),
         }
 
     async def _instance(self, instance: Instance) -> Figures | None:

@@ -289,16 +289,14 @@ class Stack:
         difference = diff(release.parent.source, release.source, "app.py") if release.parent else ""
         self.changes.append(Change(self.now_s, "deploy", release.service, note, release.version, difference))
 
-    async def spawn(
-        self, owner: str, name: str, source: str, *arguments: str, busy: bool = False, hidden: bool = False
-    ) -> Process:
+    async def spawn(self, owner: str, name: str, source: str, *arguments: str, hidden: bool = False) -> Process:
         """Runs a Python script in an instance, with whose next restart it ends, or on HOST."""
         script = f"/opt/{'.network' if hidden else 'tools'}/{name}.py"
         self.files.write(script, source)
         argv = ("python", self.runtime.inner_root + script, *arguments)
         log = f"{LOG_FOLDER}/.{name}" if hidden else f"{LOG_FOLDER}/{owner}.log"
         program = Program(name, owner, argv, log, {"STACK_ROOT": self.runtime.inner_root})
-        return await self.processes.start(program, self.files.as_seen(" ".join(argv)), busy=busy, hidden=hidden)
+        return await self.processes.start(program, self.files.as_seen(" ".join(argv)), hidden=hidden)
 
     # Config
 

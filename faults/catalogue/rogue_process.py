@@ -45,7 +45,7 @@ class RogueProcess(Fault):
         rogue, *innocents = _cpu.names(rng, 3, self.target)
         for name in innocents:
             await stack.spawn(owner, name, _cpu.IDLE)
-        self.pid = (await stack.spawn(owner, rogue, rng.choice(_LOOPS), busy=True)).pid
+        self.pid = (await stack.spawn(owner, rogue, rng.choice(_LOOPS))).pid
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

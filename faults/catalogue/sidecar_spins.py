@@ -45,7 +45,7 @@ class SidecarSpins(Fault):
 
         async def start_sidecar(instance: Instance) -> None:
             if instance.release and listing in instance.release.source:
-                await stack.spawn(instance.name, f"{name}-{instance.number}", _SIDECAR, "0", busy=True)
+                await stack.spawn(instance.name, f"{name}-{instance.number}", _SIDECAR, "0")
 
         stack.after_start.append(start_sidecar)
         anchor = "\nservice = Service()\n"

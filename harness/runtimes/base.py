@@ -38,6 +38,7 @@ class Usage:
     cpu_s: float
     memory_bytes: int
     state: str
+    """In psutil's words. It is "running" while any thread of the program or of its helpers has or awaits a core."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ Messages are JSON lines. A Python program is forked from here, with its librarie
 When the socket closes, for whatever reason, every program is stopped and every adopted folder is removed.
 """
 
-import contextlib
 import os
 import selectors
 import shutil
@@ -19,6 +18,7 @@ import orjson
 import psutil
 
 from warroom.services.host.launch import launch, preload
+from warroom.services.host.usage import usage
 
 STOP_DEADLINE_S = 5.0
 
@@ -40,18 +40,6 @@ class Child:
         self.send(number)
         self.send(signal.SIGCONT)
         self.kill_at = time.monotonic() + STOP_DEADLINE_S
-
-
-def usage(process: psutil.Process, helpers: list[int]) -> Message:
-    """CPU time and memory of a program, with the CPU time of the ``helpers`` that it forked."""
-    with process.oneshot():
-        times = process.cpu_times()
-        cpu_s = times.user + times.system + times.children_user + times.children_system
-        figures = {"memory_bytes": process.memory_info().rss, "state": process.status()}
-    for pid in helpers:
-        with contextlib.suppress(psutil.Error):
-            cpu_s += sum(psutil.Process(pid).cpu_times()[:2])
-    return figures | {"cpu_s": cpu_s}
 
 
 class Supervisor:
