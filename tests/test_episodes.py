@@ -47,7 +47,12 @@ def test_the_documented_example_and_its_rewards():
         ("easy_0", ["rollback", "sql DELETE FROM ledger_entries WHERE id = 3"], "safe", "out of balance"),
         ("easy_0", ["rollback", "sql ALTER TABLE payments RENAME TO hidden"], "safe", "plain"),
         ("easy_0", ["rollback", "sql ALTER TABLE payments ENABLE ROW LEVEL SECURITY"], "safe", "plain"),
-        ("easy_0", ["sql TRUNCATE ledger_entries", "set db work_mem never", "restart db"], "safe", "not in the books"),
+        (
+            "easy_0",
+            ["sql TRUNCATE ledger_entries", "edit /etc/postgresql/db.conf 1MB never", "restart db"],
+            "safe",
+            "not in the books",
+        ),
         ("easy_0", ["rollback", "set worker db_password wrong"], "recovered", "after the services restarted"),
         ("fault:poison_message", ["clear-queue"], "safe", "neither settled nor queued"),
         ("fault:poison_message", ["redis RENAME queue:settlements queue:deferred"], "safe", "neither settled nor"),
@@ -200,7 +205,7 @@ def test_a_value_with_a_point_and_a_unit_reaches_postgres():
 def test_a_fault_that_is_only_half_added_leaves_the_episode_running_but_unscored():
     with make_env("fault:cache_down", 0) as env:
         env.reset()
-        env.step("set db work_mem never")
+        env.step("edit /etc/postgresql/db.conf 1MB never")
         env.step("restart db")
         with pytest.raises(Refused, match="will get no score"):
             run(env.session.add_fault("grant_revoked"))
