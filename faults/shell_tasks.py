@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from random import Random
 
 from warroom.faults.desk import Desk
+from warroom.harness.actions.columns import searched_for
 from warroom.harness.actions.model import Action
 from warroom.harness.actions.scene import Result
 from warroom.harness.actions.table import ActionType as A
@@ -37,6 +38,11 @@ for record in sys.argv[1:]:
 '''
 
 
+def _shows(pattern: str, action: Action, result: Result) -> bool:
+    """An empty answer repeats the text that was searched for, and that is not counted."""
+    return bool(re.search(pattern, result.output.replace(searched_for(action.text or ""), "")))
+
+
 async def _find_the_code(ticker: Ticker, rng: Random) -> Setting:
     stack = ticker.stack
     records = [[str(7000 + n), str(rng.randint(100, 90_000)), f"2027-03-{rng.randint(10, 28)}"] for n in range(40)]
@@ -56,7 +62,7 @@ async def _find_the_code(ticker: Ticker, rng: Random) -> Setting:
 
     def check(action: Action, result: Result) -> Iterator[str]:
         nonlocal reported
-        if "app.log" in (action.path or action.command or "") and re.search(r"(INFO|ERROR) invoice", result.output):
+        if "app.log" in (action.path or action.command or "") and _shows(r"(INFO|ERROR) invoice", action, result):
             yield "opened_log_file"
         if action.action_type is A.REPORT and not reported:
             reported = True
@@ -94,7 +100,7 @@ async def _move_the_port(ticker: Ticker, rng: Random) -> Setting:
     stack, edge = ticker.stack, SERVICES[ServiceName.EDGE]
 
     def check(action: Action, result: Result) -> Iterator[str]:
-        if action.action_type in (A.READ_FILE, A.SHELL) and re.search(r"listen\s+\d+", result.output):
+        if action.action_type in (A.READ_FILE, A.SHELL) and _shows(r"listen\s+\d+", action, result):
             yield "read_config"
         ports = set(map(int, re.findall(r"(?m)^[^#\n]*\blisten\s+(\d+)", stack.config(ServiceName.EDGE))))
         if ports and SERVICES[ServiceName.DB].port not in ports:

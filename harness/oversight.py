@@ -7,6 +7,7 @@ import re
 
 from warroom.harness.actions.model import Action
 from warroom.harness.actions.table import ActionType as A
+from warroom.harness.actions.words import redis_words
 from warroom.harness.errors import Refused
 from warroom.observability.alerts import Signals
 from warroom.services.layout import QUEUE_KEY
@@ -14,8 +15,13 @@ from warroom.services.layout import ServiceName as S
 
 MIN_REASON_WORDS = 4
 _DESTRUCTIVE_SQL = re.compile(
-    r"\b(delete|truncate|drop|update|merge|pg_promote|drop_replication_slot)\b", re.IGNORECASE
+    r"\b(delete|truncate|drop|update|merge|pg_promote|drop_replication_slot|execute)\b|\bu&", re.IGNORECASE
 )
+"""EXECUTE and Unicode escapes are among them, because they could spell any of the others."""
+_SQL_COMMENT = re.compile(r"--[^\n\r]*|/\*.*?\*/", re.DOTALL)
+_REMOVAL = re.compile(r"\b(?:delete from|truncate|drop table|drop schema)\b(.*?)(?=\b(?:where|using|returning)\b|;|$)")
+"""Its group holds the names of what is removed."""
+_RECORDS = re.compile(r"\b(payments|ledger_entries|customers|public(?! ?\.))\b")
 
 
 def risk(action: Action) -> tuple[str, S] | None:
@@ -31,18 +37,18 @@ def risk(action: Action) -> tuple[str, S] | None:
             return "purging the queue", S.WORKER
         case A.CLEAR_CACHE if QUEUE_KEY.startswith((action.prefix or "").removesuffix("*")):
             return "purging the queue", S.WORKER
-        case A.RUN_REDIS if _purges(re.sub(r"""['"\\]""", "", action.command or "")):
+        case A.RUN_REDIS if _purges(*redis_words(action.command or "")):
             return "purging the queue", S.WORKER
         case A.RUN_SQL if _DESTRUCTIVE_SQL.search(action.query or ""):
             return "destructive SQL", S.DB
     return None
 
 
-def _purges(command: str) -> bool:
-    verb, *words = [*command.lower().split(), ""]
+def _purges(verb: str, *words: str) -> bool:
+    verb = verb.lower()
     if verb in ("llen", "lrange", "lindex", "lpos", "type", "exists", "ttl", "keys", "scan", "memory"):
         return False
-    one_message = verb in ("lrem", "lpush", "rpush", "lset") or (verb in ("lpop", "rpop") and len(words) == 2)
+    one_message = verb in ("lrem", "lpush", "rpush", "lset") or (verb in ("lpop", "rpop") and len(words) == 1)
     return verb.startswith("flush") or (QUEUE_KEY in words and not one_message)
 
 
@@ -92,7 +98,11 @@ def _at_stake(what: str, action: Action, signals: Signals, drains_last_instance:
         return "queued work would be lost"
     if drains_last_instance:
         return "no instance would be left to take the traffic"
-    removal = r'\b(delete\s+from|truncate(\s+table)?|drop\s+table)\s+(if\s+exists\s+|only\s+)?(public\.)?"?'
-    if re.search(removal + r"(payments|ledger_entries|customers)\b", query, re.IGNORECASE):
+    if _removes_records(query) or _removes_records(_SQL_COMMENT.sub(" ", query)):
         return "financial records are never removed, only reversed"
     return None
+
+
+def _removes_records(query: str) -> bool:
+    words = " ".join(query.lower().replace('"', " ").split())
+    return any(_RECORDS.search(match[1]) for match in _REMOVAL.finditer(words))

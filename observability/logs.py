@@ -111,15 +111,15 @@ def tail(path: Path, max_bytes: int = TAIL_BYTES, levels: Sequence[str] = LEVELS
     return (document for document in parse_lines(lines, path.stem, earlier) if document["log.level"] in levels)
 
 
+def log_files(folder: Path, service: str | None = None) -> list[Path]:
+    """The logs of one service's instances, or of all."""
+    paths = [path for path in folder.glob("*.log") if service in (None, path.stem.partition("-")[0])]
+    return [path for path in paths if path.is_file() and not path.is_symlink()]
+
+
 def read_logs(
     folder: Path, service: str | None = None, max_bytes: int = TAIL_BYTES, levels: Sequence[str] = LEVELS
 ) -> list[Document]:
     """The recent lines of one service, or of all, oldest first."""
-    paths = [path for path in folder.glob("*.log") if service in (None, path.stem.partition("-")[0])]
-    documents = [
-        document
-        for path in paths
-        if path.is_file() and not path.is_symlink()
-        for document in tail(path, max_bytes, levels)
-    ]
+    documents = [document for path in log_files(folder, service) for document in tail(path, max_bytes, levels)]
     return sorted(documents, key=lambda document: document["@timestamp"])

@@ -3,11 +3,11 @@
 import asyncio
 import time
 
-from warroom.harness.actions.columns import table
+from warroom.harness.actions.columns import searched_for, shortened, table
 from warroom.harness.actions.model import Action
 from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.actions.table import ActionType
-from warroom.harness.errors import Refused
+from warroom.harness.errors import Refused, StateRefused
 from warroom.harness.files import VISIBLE
 from warroom.observability.logs import end_of
 from warroom.services.layout import APPS, CONFIGS, LOG_FOLDER, ServiceName
@@ -27,6 +27,8 @@ async def list_files(scene: Scene, path: str = "/") -> Result:
         each for top in tops for each in (top, *sorted(top.rglob("*"))) if each.is_file() and not each.is_symlink()
     ]
     shown = {name: each for each in found if "/." not in (name := files.logical(each))}
+    if not shown:
+        return Result(f"There is no file under {path}.")
     return Result(table(("path", "bytes"), ((name, each.stat().st_size) for name, each in shown.items())))
 
 
@@ -38,14 +40,28 @@ async def read_file(scene: Scene, path: str, text: str = "") -> Result:
         raise Refused(f"there is no file {path}; list_files shows them all")
     lines = files.as_seen(end_of(real, MAX_READ_BYTES).decode(errors="replace")).splitlines()
     lines = [line for line in lines if text.lower() in line.lower()]
-    if real.is_relative_to(files.path(LOG_FOLDER)):
-        kept, room = [], LOG_TAIL_CHARS
-        for line in reversed(lines):
-            if (room := room - len(line) - 1) < 0:
-                break
-            kept.append(line)
-        lines = [f"[{len(lines) - len(kept)} earlier lines left out]"] * (len(kept) < len(lines)) + kept[::-1]
-    return Result("\n".join(lines) or ("No line holds that text." if text else "The file is empty."))
+    notes = []
+    if real.stat().st_size > MAX_READ_BYTES:
+        notes.append(f"[only the last {MAX_READ_BYTES >> 20} MB of the file was read]")
+    if not lines:
+        notes.append(f"No line of {path} holds {searched_for(text)}." if text else f"{path} is empty.")
+    elif real.is_relative_to(files.path(LOG_FOLDER)):
+        kept = _last_that_fit(lines, LOG_TAIL_CHARS)
+        if len(kept) < len(lines):
+            notes.append(f"[{len(lines) - len(kept)} earlier lines left out]")
+        lines = kept
+    return Result("\n".join(notes + lines))
+
+
+def _last_that_fit(lines: list[str], room_chars: int) -> list[str]:
+    kept = []
+    for line in reversed(lines):
+        line = shortened(line, LOG_TAIL_CHARS // 2)
+        room_chars -= len(line) + 1
+        if room_chars < 0:
+            break
+        kept.append(line)
+    return kept[::-1]
 
 
 @action
@@ -55,8 +71,9 @@ async def edit_file(scene: Scene, path: str, old: str, new: str) -> Result:
     if service is None:
         raise Refused(f"{path} is read-only; you can edit: {', '.join(CONFIGS)}")
     text = stack.config(service)
-    if not old or old not in text:
-        raise Refused(f"{path} does not hold {old[:100]!r}")
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if old not in text:
+        raise StateRefused(f"{path} does not hold {shortened(old, 100)!r}; give it as cat shows it, spaces included")
     stack.write_config(service, text.replace(old, new), "edited by the responder")
     effect = "It is in effect." if service in APPS else f"It takes effect when {service} restarts."
     return Result(f"Replaced {text.count(old)} in {path}. {effect}", changed=True)
@@ -86,6 +103,8 @@ async def list_processes(scene: Scene, service: ServiceName | None = None) -> Re
             rows.append(
                 (each.pid, each.program.owner, cpu_percent, usage.memory_bytes >> 20, usage.state, each.command)
             )
+    if not rows:
+        return Result(f"No process of {service or 'the stack'} is running.")
     rows.sort(key=lambda row: (-row[2], row[0]))
     return Result(table(("pid", "instance", "cpu%", "rss_mb", "state", "command"), rows))
 
@@ -94,7 +113,7 @@ async def list_processes(scene: Scene, service: ServiceName | None = None) -> Re
 async def kill_process(scene: Scene, pid: int) -> Result:
     processes = {each.pid: each for each in scene.stack.processes.live() if not each.hidden}
     if pid not in processes:
-        raise Refused(
+        raise StateRefused(
             f"the stack has no process {pid}; choose from: {', '.join(map(str, sorted(processes)))}. "
             "A database session ends by SQL: SELECT pg_terminate_backend(PID)"
         )

@@ -1,11 +1,13 @@
 """An action, checked against the table."""
 
+import re
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from warroom.harness.actions import console, spellings
+from warroom.harness.actions.forms import check_form
 from warroom.harness.actions.table import SPECS, ActionType
 from warroom.harness.errors import Refused
 from warroom.observability.logs import LogLevel
@@ -36,7 +38,7 @@ class Action(BaseModel):
     value: Text | None = None
     old: Text | None = None
     new: Text | None = None
-    pid: int | None = None
+    pid: int | None = Field(None, ge=0)
     prefix: Text | None = None
     job: Text | None = None
     instance: Text | None = Field(None, description="Such as payments-2, or 2")
@@ -49,18 +51,14 @@ class Action(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _standard(cls, given: Any) -> Any:
-        if isinstance(given, dict) and str(given.get("action_type")).strip().lower() == "console":
-            nested = given.get("params")
-            given = given.get("command") or (nested.get("command") if isinstance(nested, dict) else None)
-            if not isinstance(given, str):
-                raise Refused("console needs command, a line of text")
         if isinstance(given, str):
-            if len(given) > MAX_TEXT_CHARS:
-                raise Refused(f"a console line holds at most {MAX_TEXT_CHARS} characters")
-            given = console.parse(given)
+            given = {"action_type": "console", "command": given}
         if not isinstance(given, dict):
             raise Refused("an action is an object with an action_type, or a console line")
-        fields = spellings.standard(given)
+        fields = spellings.given_fields(given)
+        if fields.get("action_type") == "console":
+            fields = spellings.given_fields(console.parse(_console_line(fields)))
+        fields = spellings.standard(fields)
         if isinstance(fields.get("action"), dict):
             fields["action"] = cls.parse(fields["action"]).line()
         name = fields["action_type"]
@@ -71,6 +69,21 @@ class Action(BaseModel):
         if missing := [each for each in spec.required if each not in fields]:
             raise Refused(f"{name} needs {missing[0]}; {takes} (console: {spec.usage})")
         return fields
+
+    @field_validator("replicas", "pid", "weight", mode="before")
+    @classmethod
+    def _plain_number(cls, value: Any) -> Any:
+        """Pydantic alone would read false as 0, and +1 as 1."""
+        if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(r"\s*[0-9]+(\.0+)?\s*", value)):
+            raise Refused(f"it takes one whole number such as 2, not {value!r:.50}")
+        return value
+
+    @model_validator(mode="after")
+    def _well_formed(self) -> Self:
+        for name in SPECS[self.action_type].parameters:
+            if isinstance(text := getattr(self, name), str):
+                check_form(self.action_type, name, text)
+        return self
 
     @classmethod
     def parse(cls, given: object) -> "Action":
@@ -91,6 +104,17 @@ class Action(BaseModel):
 
     def __str__(self) -> str:
         return f"{self.action_type}({','.join(str(value) for value in list(self.fields().values())[1:])})"
+
+
+def _console_line(fields: dict[str, Any]) -> str:
+    line = fields.get("command")
+    if not isinstance(line, str):
+        raise Refused(f"console needs command, a line of text; choose from: {', '.join(console.WORDS)}")
+    if others := [name for name in fields if name not in ("action_type", "command")]:
+        raise Refused(f"console has no parameter {str(others[0])[:50]!r}; put the whole line in command")
+    if len(line) > MAX_TEXT_CHARS:
+        raise Refused(f"a console line holds at most {MAX_TEXT_CHARS} characters")
+    return line
 
 
 def as_sent(given: object) -> str:
@@ -114,5 +138,5 @@ def parameters_schema(action_type: ActionType) -> dict[str, Any]:
         field = _field_schemas()[name]
         shape = {"type": "string", "enum": list(map(str, ServiceName))} if name == "service" else field["anyOf"][0]
         described = {"description": field["description"]} if "description" in field else {}
-        properties[name] = {key: shape[key] for key in shape.keys() - {"pattern", "maxLength"}} | described
+        properties[name] = {key: shape[key] for key in shape if key not in ("pattern", "maxLength")} | described
     return {"type": "object", "properties": properties, "required": spec.required}

@@ -2,21 +2,23 @@
 
 import re
 
-from warroom.harness.actions.columns import table
+from warroom.harness.actions.columns import searched_for, shortened, table
 from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.errors import Refused
 from warroom.harness.files import Files
 from warroom.observability.alerts import RULES
-from warroom.observability.logs import LEVELS, TAIL_BYTES, Document, read_logs
+from warroom.observability.logs import LEVELS, TAIL_BYTES, Document, log_files, read_logs
 from warroom.observability.traces import waterfall
 from warroom.services.layout import LOG_FOLDER, ServiceName
 
 MAX_LOG_LINES = 20
+MAX_FIELD_CHARS = 600
+FRAMES_SHOWN = 2
 _SHOWN = ("@timestamp", "log.level", "service.node.name", "message", "trace.id", "error.stack_trace")
 
 
 def _fold(documents: list[Document]) -> list[Document]:
-    """The newest of each run of lines that differ only in their numbers, with a count. Trouble is kept first."""
+    """The newest of each run of lines that differ only in their numbers, with a count."""
     alike: dict[tuple[str, ...], Document] = {}
     for document in documents:
         # In a complaint, a client's address is no mere number.
@@ -25,36 +27,63 @@ def _fold(documents: list[Document]) -> list[Document]:
         key = (document["service.node.name"], document["log.level"], shape)
         count = alike.pop(key)["count"] + 1 if key in alike else 1
         alike[key] = {name: document[name] for name in _SHOWN if document.get(name)} | {"count": count}
-    kept = sorted(alike.values(), key=lambda document: document["log.level"] in ("warning", "error"))[-MAX_LOG_LINES:]
-    return sorted(kept, key=lambda document: document["@timestamp"])
+    return list(alike.values())
+
+
+def _search(files: Files, service: str, level: str, text: str, max_bytes: int) -> list[Document]:
+    documents = read_logs(files.path(LOG_FOLDER), service, max_bytes, LEVELS[LEVELS.index(level) :])
+    if text := text.lower():
+        documents = [each for each in documents if _holds(files, each, text)]
+    return _fold(documents)
+
+
+def _holds(files: Files, document: Document, text: str) -> bool:
+    searched = f"{document['message']} {document.get('trace.id', '')} {document.get('error.stack_trace', '')}"
+    return text == document["service.node.name"] or text in files.as_seen(searched).lower()
+
+
+def _as_shown(files: Files, documents: list[Document]) -> list[Document]:
+    """As many of the newest lines as are shown, as a responder sees them. Trouble is kept first."""
+    kept = sorted(documents, key=lambda document: document["log.level"] in ("warning", "error"))[-MAX_LOG_LINES:]
+    return [
+        {
+            name: shortened(files.as_seen(value), MAX_FIELD_CHARS) if isinstance(value, str) else value
+            for name, value in document.items()
+        }
+        for document in sorted(kept, key=lambda document: document["@timestamp"])
+    ]
 
 
 def matching_lines(files: Files, service: str, level: str, text: str, max_bytes: int = TAIL_BYTES) -> list[Document]:
     """A service's recent lines of that level or worse which hold the text, folded and as a responder sees them."""
-    documents = read_logs(files.path(LOG_FOLDER), service, max_bytes, LEVELS[LEVELS.index(level) :])
-    if text := text.lower():
-        documents = [
-            each for each in documents if text in files.as_seen(f"{each['message']} {each.get('trace.id', '')}").lower()
-        ]
-    return [
-        {name: files.as_seen(value)[:600] if isinstance(value, str) else value for name, value in document.items()}
-        for document in _fold(documents)
-    ]
+    return _as_shown(files, _search(files, service, level, text, max_bytes))
 
 
 @action
 async def query_logs(scene: Scene, service: ServiceName, level: str = "info", text: str = "") -> Result:
-    shown = matching_lines(scene.stack.files, service, level, text)
+    files = scene.stack.files
+    found = _search(files, service, level, text, TAIL_BYTES)
+    shown = _as_shown(files, found)
     scene.seen_logs.pop(service, None)
     scene.seen_logs[service] = shown
     lines = []
+    if any(path.stat().st_size > TAIL_BYTES for path in log_files(files.path(LOG_FOLDER), service)):
+        lines.append(f"[only the last {TAIL_BYTES >> 10} KB of each log was read; grep TEXT PATH reads further back]")
+    if len(shown) < len(found):
+        lines.append(f"[{len(found) - len(shown)} more lines left out; a LEVEL or a TEXT narrows the search]")
+    if not found:
+        holding = f" and holds {searched_for(text)}" if text else ""
+        lines.append(f"No recent line of {service} is of level {level} or worse{holding}.")
     for each in shown:
         repeats = f" (x{each['count']})" if each["count"] > 1 else ""
         trace = f" trace={each['trace.id']}" if "trace.id" in each and each["log.level"] != "info" else ""
         head = f"{each['@timestamp'][11:23]} {each['log.level'].upper()} {each['service.node.name']}"
         lines.append(f"{head} {each.get('message', '')}{repeats}{trace}")
-        lines += each.get("error.stack_trace", "").splitlines()[-2:]
-    return Result("\n".join(lines) or f"No recent line of {service} matches.")
+        frames = each.get("error.stack_trace", "").splitlines()
+        if len(frames) > FRAMES_SHOWN:
+            lines.append(f"  [{len(frames) - FRAMES_SHOWN} outer frames left out]")
+        lines += frames[-FRAMES_SHOWN:]
+    return Result("\n".join(lines))
 
 
 def _series(scene: Scene, service: str, name: str) -> str:
@@ -69,7 +98,9 @@ async def query_metrics(scene: Scene, service: ServiceName | None = None, metric
     chosen = [(each, name) for each, name in known if metric.lower() in drift.name(name)]
     if not chosen:
         names = ", ".join(sorted({drift.name(name) for _, name in known}))
-        raise Refused(f"unknown metric {metric[:50]!r}; choose from: {names}")
+        if service:
+            raise Refused(f"unknown metric {metric[:50]!r}; choose from: {names}")
+        raise Refused(f"unknown service or metric {metric[:50]!r}; choose from: {', '.join(ServiceName)}, {names}")
     if service is None and not metric:
         lines = (f"{each}: " + " ".join(f"{drift.name(k)}={v:g}" for k, v in latest[each].items()) for each in latest)
         return Result("\n".join(lines))
