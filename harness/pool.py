@@ -13,6 +13,7 @@ from warroom.harness.stack import Stack
 from warroom.harness.ticker import Ticker
 
 RUNTIMES = ("local", "docker")
+PAUSES_BETWEEN_BUILDS_S = (1, 2, 4, 8)
 
 Watcher = Callable[[Ticker], AbstractAsyncContextManager[object]]
 """Entered when a stack is handed out, and left just before the stack is thrown away."""
@@ -28,6 +29,10 @@ def runtime_factory(name: str) -> Callable[[], Runtime]:
     return DockerRuntime
 
 
+class _Unhealthy(HarnessError):
+    """A new stack started, and failed its first tick. On a busy machine its answers may just have come too late."""
+
+
 async def healthy_stack(runtime: Runtime) -> Ticker:
     stack = Stack(runtime)
     try:
@@ -35,7 +40,7 @@ async def healthy_stack(runtime: Runtime) -> Ticker:
         ticker = Ticker(stack)
         await ticker.customers.settle_in(Random(0))
         if not (tick := await ticker.tick()).clean:
-            raise HarnessError(f"a new stack is not healthy: {tick.failure_share:.0%} fail, paging {tick.paging}")
+            raise _Unhealthy(f"a new stack is not healthy: {tick.failure_share:.0%} fail, paging {tick.paging}")
     except BaseException as error:
         await stack.close()
         if isinstance(error, OSError):
@@ -75,6 +80,11 @@ class Pool:
 
     async def _build(self) -> Ticker:
         async with self.turns:
+            for pause_s in PAUSES_BETWEEN_BUILDS_S:
+                try:
+                    return await healthy_stack(self.new_runtime())
+                except _Unhealthy:
+                    await asyncio.sleep(pause_s)
             return await healthy_stack(self.new_runtime())
 
     def top_up(self) -> None:
