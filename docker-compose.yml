@@ -108,6 +108,7 @@ services:
 
   api:
     build: .
+    pull_policy: build
     command: [warroom, up, --host, 0.0.0.0, --open, --standing, compose, --max-sessions, "3"]
     # The Docker socket's group differs from machine to machine.
     user: "0:0"
@@ -144,6 +145,8 @@ services:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7860/health')"]
       interval: 5s
       start_period: 5m
+    # On a busy machine a server of its first stack may miss its deadline to start.
+    restart: on-failure:3
     stop_grace_period: 30s
     mem_limit: 896m
 
@@ -165,21 +168,22 @@ services:
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9200/_cluster/health?wait_for_status=yellow&timeout=3s"]
       interval: 5s
       start_period: 5m
-    mem_limit: 1024m
+    mem_limit: 1536m
 
   kibana:
     image: docker.elastic.co/kibana/kibana:9.5.2
     environment:
       ELASTICSEARCH_HOSTS: http://elasticsearch:9200
       TELEMETRY_OPTIN: "false"
-      NODE_OPTIONS: --max-old-space-size=700
+      NODE_OPTIONS: --max-old-space-size=1400
     ports: ["127.0.0.1:${KIBANA_PORT:-5601}:5601"]
-    depends_on: [elasticsearch]
+    depends_on:
+      elasticsearch: {condition: service_healthy}
     healthcheck:
       test: [CMD, curl, --fail, --silent, "http://127.0.0.1:5601/api/status"]
       interval: 5s
       start_period: 10m
-    mem_limit: 912m
+    mem_limit: 2048m
 
   prometheus:
     image: prom/prometheus:v3.13.2
@@ -202,7 +206,7 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
       interval: 5s
       start_period: 1m
-    mem_limit: 128m
+    mem_limit: 256m
 
 volumes:
   # Drill records, and logs that wait for Elasticsearch.

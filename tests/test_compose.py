@@ -13,6 +13,7 @@ import pytest
 import yaml
 from elasticsearch import Elasticsearch
 
+from warroom.agents import chaos
 from warroom.harness.runtimes.base import HOST
 from warroom.harness.runtimes.docker import confinement
 from warroom.services.layout import SERVICES, instance_name
@@ -43,15 +44,23 @@ def test_a_stack_service_is_declared_as_the_runtime_would_make_it(name):
     assert name in DECLARED["api"]["depends_on"]
 
 
-def test_it_fits_in_4_gb_on_loopback_with_pinned_images_and_no_fixed_names():
+def test_it_fits_in_6_gb_on_loopback_with_pinned_images_and_no_fixed_names():
     assert DECLARED.keys() == {HOST, *SERVICES, "api", "elasticsearch", "kibana", "prometheus"}
-    assert sum(megabytes(service["mem_limit"]) for service in DECLARED.values()) <= 4096
+    assert sum(megabytes(service["mem_limit"]) for service in DECLARED.values()) <= 6144
     for name, service in DECLARED.items():
         assert "container_name" not in service
         assert name == HOST or service["healthcheck"]["test"]
         assert all(re.fullmatch(r"127\.0\.0\.1:\$\{\w+:-\d+\}:\d+", port) for port in service.get("ports", ()))
     for name in ("elasticsearch", "kibana", "prometheus"):
         assert re.search(r":v?\d+\.\d+\.\d+$", DECLARED[name]["image"])
+
+
+def test_the_stores_have_room_to_start_and_every_up_rebuilds_both_images():
+    for name, least_mb in (("kibana", 2048), ("elasticsearch", 1536), ("prometheus", 256)):
+        assert megabytes(DECLARED[name]["mem_limit"]) >= least_mb
+    assert DECLARED["kibana"]["depends_on"] == {"elasticsearch": {"condition": "service_healthy"}}
+    built = {name: service.get("pull_policy") for name, service in DECLARED.items() if "build" in service}
+    assert built == {HOST: "build", "api": "build"}
 
 
 class Project:
@@ -98,7 +107,8 @@ def eventually(look):
 @pytest.mark.timeout(1200)
 def test_a_leak_is_alerted_found_and_repaired_and_down_leaves_nothing(compose):
     engine = docker.from_env()
-    compose("up", "--build", "--wait", "--wait-timeout", "600")
+    for _ in range(2):
+        compose("up", "--wait", "--wait-timeout", "600")
     api = httpx.Client(base_url=compose.url("api", 7860), timeout=180)
     prometheus = httpx.Client(base_url=compose.url("prometheus", 9090), timeout=60)
     store = Elasticsearch(compose.url("elasticsearch", 9200), request_timeout=60)
@@ -131,12 +141,15 @@ def test_a_leak_is_alerted_found_and_repaired_and_down_leaves_nothing(compose):
     step(f"rollback payments {oldest}")
     step("scale payments 2")
     assert len(payments() - before) == len(payments()) == 2
+    assert {engine.containers.get(each).attrs["Config"]["Image"] for each in payments()} == {f"{compose.name}-stack"}
     eventually(lambda: series('up{instance="payments-2"} == 1'))
     eventually(lambda: not firing())
     assert api.get("/grade?finish=true").json()["recovered"]
 
     assert api.post("/standing/heal").json()["healthy"]
     assert len(payments()) == 1
+    compose("restart", "payments")
+    assert chaos.heal(str(api.base_url))["healthy"]
     assert api.post("/reset", headers={"X-Session-Id": "another"}).status_code == 200
     assert api.get("/standing").json()["healthy"]
 

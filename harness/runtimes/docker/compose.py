@@ -48,7 +48,8 @@ class ComposeRack(Rack):
                 self.containers[instance] = Container(each["Id"], facts["Name"].lstrip("/"))
         if HOST not in found:
             raise HarnessError(f"the compose project {self.prefix} has no {HOST} container; run docker compose up")
-        self.image = found[HOST]["Image"]
+        # By tag: the containerd image store drops the id at each rebuild, even under a running container.
+        self.image = found[HOST]["Config"]["Image"]
         for instance, facts in found.items():
             # One that started before the host did is in a network that the host has left.
             if not found[HOST]["State"]["Running"] or facts["State"]["StartedAt"] < found[HOST]["State"]["StartedAt"]:
