@@ -1,5 +1,6 @@
 """The HTTP routes that keep their episode between calls, and the catalogue."""
 
+from collections.abc import Collection
 from typing import Any
 
 import orjson
@@ -57,6 +58,13 @@ async def json_object(request: Request) -> dict[str, Any]:
     if not isinstance(body, dict | None):
         raise Refused("the body must be a JSON object")
     return body or {}
+
+
+def refuse_unknown_query(request: Request, known: Collection[str] = ()) -> None:
+    """FastAPI would ignore a misspelt query parameter. Every route takes ``token``."""
+    if unknown := sorted(request.query_params.keys() - {*known, "token"}):
+        takes_only = ", ".join(known) or "no query parameters"
+        raise Refused(f"unknown parameter {unknown[0][:50]!r}; {request.url.path} takes {takes_only}")
 
 
 def add_routes(app: FastAPI, hub: Hub) -> None:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from warroom.env_api import telemetry_scrape
 from warroom.env_api.hub import Hub
+from warroom.env_api.routes import refuse_unknown_query
 from warroom.env_api.session import Session
 from warroom.env_api.telemetry_stacks import Stacks
 from warroom.harness.actions import spellings
@@ -71,6 +72,11 @@ def _provider_errors() -> Iterator[None]:
         raise HTTPException(429, str(error), {"Retry-After": str(error.retry_after_s)}) from None
 
 
+def _with_notes(head: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    distinct = dict.fromkeys(filter(None, (head["note"], *notes)))
+    return head | {"note": "; ".join(distinct) or None}
+
+
 def read_settings() -> Settings:
     try:
         return Settings()
@@ -85,6 +91,7 @@ def read_settings() -> Settings:
 def add_routes(app: FastAPI, hub: Hub, providers: Providers, stacks: Stacks) -> None:
     def caller(request: Request, asked: Asked | None = None, *, keep: bool = False) -> Session:
         """The caller's session, in whose running episode the call is noted."""
+        refuse_unknown_query(request, type(asked).model_fields if asked else ())
         session = hub.named(request, keep=keep)
         if session.running:
             history, session.used_at = session.history, time.monotonic()
@@ -115,7 +122,8 @@ def add_routes(app: FastAPI, hub: Hub, providers: Providers, stacks: Stacks) -> 
         """Log lines as ECS documents, newest first."""
         search, head = await prepare(request, asked, providers.logs)
         with _provider_errors():
-            return head | {"logs": await providers.logs.logs(search)}
+            found = await providers.logs.logs(search)
+        return _with_notes(head, found.notes) | {"logs": found.items}
 
     @app.get("/api/metrics")
     async def metrics(request: Request, asked: Annotated[Asked, Query()]) -> dict[str, Any]:
@@ -132,7 +140,8 @@ def add_routes(app: FastAPI, hub: Hub, providers: Providers, stacks: Stacks) -> 
         """The traces in which a span matches, newest first."""
         search, head = await prepare(request, asked, providers.traces)
         with _provider_errors():
-            return head | {"traces": await providers.traces.traces(search)}
+            found = await providers.traces.traces(search)
+        return _with_notes(head, found.notes) | {"traces": found.items}
 
     @app.get("/api/observability/status")
     async def status(request: Request) -> dict[str, Any]:

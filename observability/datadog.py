@@ -1,28 +1,41 @@
-"""Logs, metrics and spans from a Datadog account. Warroom only reads there: what it finds is what the account holds."""
+"""Logs, metrics and spans from a Datadog account. Warroom only reads there: what it finds is what the account holds.
+
+An application key needs a permission of its own for each of the three, so each is a provider with its own check.
+"""
 
 import asyncio
+import math
 import re
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
 import httpx
 
 from warroom.observability.logs import Document, timestamp
-from warroom.observability.search import ProviderError, Search, Series, Trace, ask
+from warroom.observability.search import Found, ProviderError, Search, Series, Trace, ask
 from warroom.observability.settings import Settings
 from warroom.observability.traces import spans
+
+Event = dict[str, Any]
 
 PAGE_SIZE = 1000
 MAX_PAGES = 10
 SPANS_A_TRACE = 20
 """How many spans to fetch for each trace asked for. Datadog allows few span searches, so traces get no second one."""
+SPAN_CHECK_S = 60
+"""How long a span search that worked answers for the status, which must not use up the 300 of an hour."""
 MAX_WAIT_S = 3
 DEFAULT_METRIC = "system.cpu.user"
-_STATUSES = {"warning": "warn"}
-_LEVELS = {"warn": "warning", "notice": "info", "ok": "info"} | dict.fromkeys(
-    ("critical", "alert", "emergency"), "error"
-)
+_LEVELS = {
+    "debug": "debug",
+    **dict.fromkeys(("info", "notice", "ok"), "info"),
+    **dict.fromkeys(("warn", "warning"), "warning"),
+    **dict.fromkeys(("error", "critical", "alert", "emerg", "emergency"), "error"),
+}
+"""Warroom's level for each of Datadog's statuses."""
+_NEEDED_OF_A_SPAN = ("trace_id", "span_id", "start_timestamp", "end_timestamp")
 
 
 def api_url(site: str) -> str:
@@ -34,14 +47,43 @@ def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
+def _term(word: str) -> str:
+    """Free text does not match a trace id, so a word that could be one is looked for in both places."""
+    if re.fullmatch(r"[0-9a-fA-F]{32}|[0-9a-fA-F]{16}", word):
+        ids = [word.lower(), str(int(word[-16:], 16))]  # Many tracers log only the low 64 bits, in decimal.
+    elif re.fullmatch(r"[0-9]{1,20}", word):
+        ids = [word]
+    else:
+        return _quoted(word)
+    return f"({' OR '.join(f'trace_id:{each}' for each in ids)} OR {_quoted(word)})"
+
+
 def _filter(search: Search, *more: str) -> dict[str, Any]:
     terms = [f"service:{_quoted(search.service)}"] if search.service else []
-    terms += [*more, *map(_quoted, search.text.split())]
+    terms += [*more, *map(_term, search.text.split())]
     # Fixed times, since a window that moved between pages would skip events.
     return {"query": " ".join(terms) or "*", "from": timestamp(search.since), "to": timestamp(datetime.now(UTC))}
 
 
-def _span_line(span: dict[str, Any]) -> Document:
+def _log_line(event: Event) -> Document:
+    return {
+        "@timestamp": event.get("timestamp"),
+        "log.level": _LEVELS.get(str(event.get("status")).lower(), "info"),
+        "service.name": event.get("service"),
+        "service.node.name": event.get("host"),
+        "message": event.get("message", ""),
+    }
+
+
+def _failed(span: Event) -> bool:
+    """The published API gives a span no status, so the standard attributes of an error count too."""
+    fields = (span.get("attributes") or {}) | (span.get("custom") or {})
+    http = fields.get("http")
+    server_error = isinstance(http, dict) and str(http.get("status_code")).startswith("5")
+    return span.get("status") == "error" or bool(fields.get("error")) or server_error
+
+
+def _span_line(span: Event) -> Document:
     start, end = (datetime.fromisoformat(span[key]) for key in ("start_timestamp", "end_timestamp"))
     return {
         "@timestamp": timestamp(end),
@@ -50,42 +92,107 @@ def _span_line(span: dict[str, Any]) -> Document:
         "span.id": span["span_id"],
         "parent.id": span.get("parent_id"),
         "event.duration": (span.get("custom") or {}).get("duration", (end - start).total_seconds() * 1e9),
-        "event.outcome": "failure" if span.get("status") == "error" else "success",
+        "event.outcome": "failure" if _failed(span) else "success",
     }
 
 
-class Datadog:
+class _Datadog:
     name = "datadog"
     other_services = True
 
     def __init__(self, http: httpx.AsyncClient, settings: Settings) -> None:
-        self._http = http
-        self._keys = (settings.dd_api_key, settings.dd_app_key)
-        self._indexes = [name.strip() for name in settings.dd_log_indexes.split(",") if name.strip()] or ["*"]
+        self._http, self._settings = http, settings
+
+    async def _events(self, kind: str, chosen: dict[str, Any], limit: int) -> Found[Event]:
+        events: list[Event] = []
+        notes: list[str] = []
+        cursor: dict[str, str] = {}
+        for _ in range(MAX_PAGES):
+            page = {"limit": min(PAGE_SIZE, limit - len(events)), **cursor}
+            body: dict[str, Any] = {"filter": chosen, "sort": "-timestamp", "page": page}
+            if kind == "spans":
+                body = {"data": {"type": "search_request", "attributes": body}}
+            answer = await self._ask("POST", f"api/v2/{kind}/events/search", json=body)
+            meta = answer.get("meta") or {}
+            if meta.get("status") == "timeout":
+                raise ProviderError("Datadog's search ran out of time: ask for fewer minutes")
+            for warning in meta.get("warnings") or ():
+                said = ": ".join(filter(None, (warning.get(key) for key in ("code", "title", "detail"))))
+                notes.append(f"Datadog warns that results may be missing: {said[:300]}")
+            events += [each.get("attributes") or {} for each in answer.get("data") or ()]
+            after = (meta.get("page") or {}).get("after")
+            if not after or len(events) >= limit:
+                break
+            cursor = {"cursor": after}
+        else:
+            notes.append(f"Datadog has more than the {MAX_PAGES} pages that were read")
+        return Found(events[:limit], notes)
+
+    async def _ask(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        api_key, app_key = self._settings.dd_api_key, self._settings.dd_app_key
+        if not api_key or not app_key:
+            raise ProviderError(f"Datadog needs {'DD_APP_KEY' if api_key else 'DD_API_KEY'} too")
+        headers = {"DD-API-KEY": api_key.get_secret_value(), "DD-APPLICATION-KEY": app_key.get_secret_value()}
+        try:
+            return await ask("Datadog", self._http, method, path, headers=headers, **options)
+        except ProviderError as error:
+            if error.retry_after_s is None or error.retry_after_s > MAX_WAIT_S:
+                raise
+            await asyncio.sleep(error.retry_after_s)
+        return await ask("Datadog", self._http, method, path, headers=headers, **options)
+
+
+class DatadogLogs(_Datadog):
+    async def check(self) -> None:
+        """A warning is a problem too: it is how Datadog says that an index does not exist."""
+        if notes := (await self.logs(Search(None, limit=1, minutes=1))).notes:
+            raise ProviderError(notes[0])
+
+    async def logs(self, search: Search) -> Found[Document]:
+        """Searches the standard tier and the Flex tier, since a request names only one."""
+        lower = (f"-status:{status}" for status, level in _LEVELS.items() if level in search.lower_levels)
+        indexes = [name.strip() for name in self._settings.dd_log_indexes.split(",") if name.strip()] or ["*"]
+        chosen: dict[str, Any] = _filter(search, *lower) | {"indexes": indexes}
+        standard = await self._events("logs", chosen, search.limit)
+        flex = await self._flex_events(chosen, search.limit)
+        # The union has a line of both tiers once, and a line that was written twice twice.
+        counts = [Counter(tuple(_log_line(event).items()) for event in tier.items) for tier in (standard, flex)]
+        lines = [dict(line) for line in (counts[0] | counts[1]).elements()]
+        lines.sort(key=lambda line: datetime.fromisoformat(line["@timestamp"] or chosen["from"]), reverse=True)
+        return Found(lines[: search.limit], standard.notes + flex.notes)
+
+    async def _flex_events(self, chosen: dict[str, Any], limit: int) -> Found[Event]:
+        try:
+            return await self._events("logs", chosen | {"storage_tier": "flex"}, limit)
+        except ProviderError as error:
+            if error.status in (httpx.codes.BAD_REQUEST, httpx.codes.FORBIDDEN):  # The account has no Flex tier.
+                return Found([])
+            return Found([], [f"Flex logs were not searched: {error}"])
+
+
+class DatadogSpans(_Datadog):
+    _worked_at = -math.inf
 
     async def check(self) -> None:
-        """By a query, since Datadog's own validation route does not look at the application key."""
+        if time.monotonic() - self._worked_at > SPAN_CHECK_S:
+            await self.traces(Search(None, limit=1, minutes=1))
+
+    async def traces(self, search: Search) -> Found[Trace]:
+        self._worked_at = -math.inf
+        found = await self._events("spans", _filter(search), min(PAGE_SIZE, search.limit * SPANS_A_TRACE))
+        self._worked_at = time.monotonic()
+        lines, notes = defaultdict(list), list(found.notes)
+        for span in found.items:
+            if all(span.get(key) for key in _NEEDED_OF_A_SPAN):
+                lines[span["trace_id"]].append(_span_line(span))
+            else:
+                notes.append("spans that have no id or no time were left out")
+        return Found([Trace(trace_id, spans(each)) for trace_id, each in lines.items()][: search.limit], notes)
+
+
+class DatadogMetrics(_Datadog):
+    async def check(self) -> None:
         await self.metrics(Search(None, minutes=1))
-
-    async def logs(self, search: Search) -> list[Document]:
-        levels = (f"-status:{_STATUSES.get(level, level)}" for level in search.lower_levels)
-        events = await self._events("logs", _filter(search, *levels) | {"indexes": self._indexes}, search.limit)
-        return [
-            {
-                "@timestamp": each.get("timestamp"),
-                "log.level": _LEVELS.get(each.get("status", ""), each.get("status")),
-                "service.name": each.get("service"),
-                "service.node.name": each.get("host"),
-                "message": each.get("message", ""),
-            }
-            for each in events
-        ]
-
-    async def traces(self, search: Search) -> list[Trace]:
-        lines = defaultdict(list)
-        for span in await self._events("spans", _filter(search), min(PAGE_SIZE, search.limit * SPANS_A_TRACE)):
-            lines[span["trace_id"]].append(_span_line(span))
-        return [Trace(trace_id, spans(each)) for trace_id, each in lines.items()][: search.limit]
 
     async def metrics(self, search: Search) -> list[Series]:
         metric = search.text or DEFAULT_METRIC
@@ -102,41 +209,9 @@ class Datadog:
             raise ProviderError(f"Datadog refused the query: {answer.get('error')}")
         return [
             Series(
-                each["metric"],
+                each.get("metric", metric),
                 dict(tag.partition(":")[::2] for tag in each.get("tag_set") or ()),
-                [(at_ms / 1000, value) for at_ms, value in each["pointlist"] if value is not None],
+                [(at_ms / 1000, value) for at_ms, value in each.get("pointlist") or () if value is not None],
             )
             for each in answer.get("series") or ()
         ][: search.limit]
-
-    async def _events(self, kind: str, chosen: dict[str, Any], limit: int) -> list[dict[str, Any]]:
-        events: list[dict[str, Any]] = []
-        cursor: dict[str, str] = {}
-        for _ in range(MAX_PAGES):
-            page = {"limit": min(PAGE_SIZE, limit - len(events)), **cursor}
-            body: dict[str, Any] = {"filter": chosen, "sort": "-timestamp", "page": page}
-            if kind == "spans":
-                body = {"data": {"type": "search_request", "attributes": body}}
-            answer = await self._ask("POST", f"api/v2/{kind}/events/search", json=body)
-            meta = answer.get("meta") or {}
-            if meta.get("status") == "timeout":
-                raise ProviderError("Datadog's search ran out of time: ask for fewer minutes")
-            events += [each["attributes"] for each in answer.get("data") or ()]
-            after = (meta.get("page") or {}).get("after")
-            if not after or len(events) >= limit:
-                break
-            cursor = {"cursor": after}
-        return events[:limit]
-
-    async def _ask(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        api_key, app_key = self._keys
-        if not api_key or not app_key:
-            raise ProviderError(f"Datadog needs {'DD_APP_KEY' if api_key else 'DD_API_KEY'} too")
-        headers = {"DD-API-KEY": api_key.get_secret_value(), "DD-APPLICATION-KEY": app_key.get_secret_value()}
-        try:
-            return await ask("Datadog", self._http, method, path, headers=headers, **options)
-        except ProviderError as error:
-            if error.retry_after_s is None or error.retry_after_s > MAX_WAIT_S:
-                raise
-            await asyncio.sleep(error.retry_after_s)
-        return await ask("Datadog", self._http, method, path, headers=headers, **options)

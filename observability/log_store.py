@@ -5,13 +5,15 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from http import HTTPStatus
 from typing import Any
 
-from elasticsearch import ApiError, AsyncElasticsearch, TransportError
+from elasticsearch import ApiError, AsyncElasticsearch, BadRequestError, TransportError
 from elasticsearch.helpers import async_streaming_bulk
 
 from warroom.observability.logs import FIELDS, Document
-from warroom.observability.search import DEADLINE_S, ProviderError, Search, Trace
+from warroom.observability.search import DEADLINE_S, Found, ProviderError, Search, Trace
 from warroom.observability.settings import DEFAULT_INDEX, Settings
 from warroom.observability.spool import Segment
 from warroom.observability.traces import by_trace, spans
@@ -76,15 +78,20 @@ class LogStore:
 
     async def prepare(self) -> None:
         properties = {self._names.get(name, name): mapping for name, mapping in _MAPPINGS.items()}
-        settings = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
+        mappings = {"dynamic": False, "properties": properties}
+        put_template = partial(
+            self._client.indices.put_index_template,
+            name=self._prefix.rstrip("-"),
+            index_patterns=[f"{self._prefix}*"],
+            # Above the built-in templates. Two that overlap may not be equal, and the narrower one must win.
+            priority=500 + len(self._prefix),
+        )
         with self._explained():
-            await self._client.indices.put_index_template(
-                name=self._prefix.rstrip("-"),
-                index_patterns=[f"{self._prefix}*"],
-                # Above the built-in templates. Two that overlap may not be equal, and the narrower one must win.
-                priority=500 + len(self._prefix),
-                template={"settings": settings, "mappings": {"dynamic": False, "properties": properties}},
-            )
+            try:
+                shards = {"number_of_shards": 1, "auto_expand_replicas": "0-1"}
+                await put_template(template={"settings": shards, "mappings": mappings})
+            except BadRequestError:  # Serverless manages shards itself, and refuses these settings.
+                await put_template(template={"mappings": mappings})
 
     async def write(self, segments: Iterable[Segment]) -> int:
         """Returns once each line is stored or refused for good, with the count of the latter. Safe to repeat."""
@@ -127,30 +134,42 @@ class LogStore:
         settings = self._settings
         oldest = (datetime.now(UTC) - timedelta(hours=settings.elasticsearch_retention_hours)).strftime(HOUR_FORMAT)
         with self._explained():
-            indices = (await self._client.indices.stats(index=f"{self._prefix}*", metric="store")).get("indices", {})
-            own = [name for name in indices if re.fullmatch(r"\d{4}(\.\d\d){3}", name.removeprefix(self._prefix))]
+            sizes = await self._index_sizes()
+            own = [name for name in sizes if re.fullmatch(r"\d{4}(\.\d\d){3}", name.removeprefix(self._prefix))]
             kept_bytes = 0
             for place, name in enumerate(sorted(own, reverse=True)):
-                kept_bytes += indices[name]["primaries"].get("store", {}).get("size_in_bytes", 0)
+                kept_bytes += sizes[name]
                 if name < self._prefix + oldest or (place and kept_bytes > settings.elasticsearch_retention_mb << 20):
                     await self._client.indices.delete(index=name, ignore_unavailable=True)
+
+    async def _index_sizes(self) -> dict[str, int]:
+        """Serverless has no ``_stats``. Its table of indices is the second choice, as it needs a cluster privilege."""
+        pattern = f"{self._prefix}*"
+        try:
+            indices = (await self._client.indices.stats(index=pattern, metric="store")).get("indices", {})
+        except ApiError as error:
+            if error.status_code != HTTPStatus.GONE:
+                raise
+            rows: Any = await self._client.cat.indices(index=pattern, h="index,dataset.size", bytes="b", format="json")
+            return {row["index"]: int(row.get("dataset.size") or 0) for row in rows}
+        return {name: each["primaries"].get("store", {}).get("size_in_bytes", 0) for name, each in indices.items()}
 
     # Searching
 
     async def check(self) -> None:
         await self.logs(Search(None, limit=1))
 
-    async def logs(self, search: Search) -> list[Document]:
-        return await self._find(search, self._matching(search, self._names["service.name"]), search.limit)
+    async def logs(self, search: Search) -> Found[Document]:
+        return Found(await self._find(search, self._matching(search, self._names["service.name"]), search.limit))
 
-    async def traces(self, search: Search) -> list[Trace]:
+    async def traces(self, search: Search) -> Found[Trace]:
         are_spans = [{"exists": {"field": name}} for name in ("trace.id", "span.id", "event.duration")]
         matching = self._matching(search, self._names["service.name"], "service.target.name")
         # A user's index may map the field as text, on which the store cannot collapse.
         found = await self._find(search, are_spans + matching, min(MAX_HITS, 20 * search.limit))
         trace_ids = list(by_trace(found))[: search.limit]
         lines = by_trace(await self._find(search, [*are_spans, {"terms": {"trace.id": trace_ids}}], MAX_HITS))
-        return [Trace(trace_id, spans(lines[trace_id])) for trace_id in trace_ids]
+        return Found([Trace(trace_id, spans(lines[trace_id])) for trace_id in trace_ids])
 
     def _matching(self, search: Search, *service_fields: str) -> list[dict[str, Any]]:
         """The user's text goes only where the store reads words, never syntax."""

@@ -4,7 +4,7 @@ import asyncio
 from datetime import UTC, datetime
 
 from warroom.observability.logs import Document, parse_lines, timestamp
-from warroom.observability.search import Search, Series, Trace
+from warroom.observability.search import Found, Search, Series, Trace
 from warroom.observability.traces import by_trace, spans
 
 
@@ -27,15 +27,16 @@ class OwnFiles:
     async def check(self) -> None:
         """It has nothing to reach."""
 
-    async def logs(self, search: Search) -> list[Document]:
+    async def logs(self, search: Search) -> Found[Document]:
         documents = await self._documents(search, search.service)
-        return (await asyncio.to_thread(_matching, documents, search, ("service.name",)))[: search.limit]
+        found = await asyncio.to_thread(_matching, documents, search, ("service.name",))
+        return Found(found[: search.limit])
 
-    async def traces(self, search: Search) -> list[Trace]:
+    async def traces(self, search: Search) -> Found[Trace]:
         documents = [each for each in await self._documents(search, None) if "span.id" in each]
         found = await asyncio.to_thread(_matching, documents, search, ("service.name", "service.target.name"))
         lines = by_trace(documents)
-        return [Trace(trace_id, spans(lines[trace_id])) for trace_id in list(by_trace(found))[: search.limit]]
+        return Found([Trace(trace_id, spans(lines[trace_id])) for trace_id in list(by_trace(found))[: search.limit]])
 
     async def metrics(self, search: Search) -> list[Series]:
         series: dict[tuple[str, str], Series] = {}

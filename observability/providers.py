@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import hashlib
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from warroom.observability.datadog import Datadog, api_url
+from warroom.observability.datadog import DatadogLogs, DatadogMetrics, DatadogSpans, api_url
 from warroom.observability.kibana import Kibana
 from warroom.observability.own_files import OwnFiles
 from warroom.observability.prometheus import Prometheus
@@ -25,6 +25,14 @@ FAREWELL_S = 5
 """How long a server that is stopping tries to ship its last lines. The rest waits in the spool for the next one."""
 
 
+async def _problem(check: Awaitable[None]) -> str | None:
+    try:
+        await check
+    except ProviderError as error:
+        return str(error)
+    return None
+
+
 @dataclass(frozen=True)
 class Providers:
     logs: LogProvider
@@ -35,23 +43,15 @@ class Providers:
 
     async def status(self) -> dict[str, Any]:
         roles = {"logs": self.logs, "metrics": self.metrics, "traces": self.traces, "dashboard": self.kibana}
-        checks = {each.name: each.check for each in roles.values() if each}
-
-        async def problem_of(name: str) -> str | None:
-            try:
-                await checks[name]()
-            except ProviderError as error:
-                return str(error)
-            return None
-
-        problems = dict(zip(checks, await asyncio.gather(*map(problem_of, checks)), strict=True))
+        in_use = list(dict.fromkeys(filter(None, roles.values())))
+        problems = dict(zip(in_use, await asyncio.gather(*(_problem(each.check()) for each in in_use)), strict=True))
         parts: dict[str, Any] = {
-            role: each and {"source": each.name, "ok": not problems[each.name], "problem": problems[each.name]}
+            role: each and {"source": each.name, "ok": not problems[each], "problem": problems[each]}
             for role, each in roles.items()
         }
         parts["shipping"] = (shipper := self.shipper) and {
-            "ok": not shipper.problem,
-            "problem": shipper.problem,
+            "ok": not (shipper.problem or shipper.retention_problem),
+            "problem": shipper.problem or shipper.retention_problem,
             "waiting_bytes": shipper.waiting_bytes,
             "lost_bytes": shipper.spool.lost_bytes,
             "refused_lines": shipper.refused_lines,
@@ -88,13 +88,17 @@ def open_providers(settings: Settings, running: contextlib.AsyncExitStack) -> Pr
         return http
 
     store, shipper = _start_shipping(settings, running) if settings.elasticsearch_url else (None, None)
-    datadog = prometheus = kibana = None
+    dd_logs = dd_metrics = dd_spans = prometheus = kibana = None
     if settings.dd_api_key or settings.dd_app_key:
-        datadog = Datadog(client(api_url(settings.dd_site)), settings)
+        http = client(api_url(settings.dd_site))
+        dd_logs = DatadogLogs(http, settings)
+        dd_metrics = DatadogMetrics(http, settings)
+        dd_spans = DatadogSpans(http, settings)
     if settings.prometheus_url:
         prometheus = Prometheus(client(settings.prometheus_url))
     if settings.kibana_url:
         kibana = Kibana(client(settings.kibana_url, verify=settings.elastic_tls()), settings)
         _in_background(running, kibana.run())
     own = OwnFiles()
-    return Providers(store or datadog or own, prometheus or datadog or own, datadog or store or own, kibana, shipper)
+    logs, metrics, traces = store or dd_logs or own, prometheus or dd_metrics or own, dd_spans or store or own
+    return Providers(logs, metrics, traces, kibana, shipper)

@@ -1,9 +1,9 @@
 """What every provider is asked, and what it answers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 import httpx
 
@@ -12,14 +12,17 @@ from warroom.observability.logs import LEVELS, Document
 from warroom.observability.traces import Span
 
 DEADLINE_S = 15
+Item = TypeVar("Item")
 
 
 class ProviderError(Exception):
     """A provider that is set did not give an answer. The message names it, and never holds a credential."""
 
-    def __init__(self, message: str, retry_after_s: int | None = None) -> None:
+    def __init__(self, message: str, retry_after_s: int | None = None, status: int | None = None) -> None:
         super().__init__(message)
         self.retry_after_s = retry_after_s
+        self.status = status
+        """The HTTP status with which the provider refused, if it did."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,13 @@ class Trace:
     spans: list[Span]
 
 
+@dataclass(frozen=True)
+class Found(Generic[Item]):
+    items: list[Item]
+    notes: list[str] = field(default_factory=list)
+    """Each is a reason why the items may be incomplete."""
+
+
 class Provider(Protocol):
     name: str
     other_services: bool
@@ -76,7 +86,7 @@ class Provider(Protocol):
 
 
 class LogProvider(Provider, Protocol):
-    async def logs(self, search: Search) -> list[Document]:
+    async def logs(self, search: Search) -> Found[Document]:
         """Newest first."""
 
 
@@ -85,7 +95,7 @@ class MetricProvider(Provider, Protocol):
 
 
 class TraceProvider(Provider, Protocol):
-    async def traces(self, search: Search) -> list[Trace]:
+    async def traces(self, search: Search) -> Found[Trace]:
         """Newest first."""
 
 
@@ -101,7 +111,8 @@ async def ask(provider: str, http: httpx.AsyncClient, method: str, path: str, **
         wait_s = int(wait) if wait.isdecimal() else 60
         raise ProviderError(f"{provider}'s rate limit is used up for {wait_s} s", wait_s)
     if not response.is_success:
-        raise ProviderError(f"{provider} answered {response.status_code}: {response.text[:300].strip()}")
+        status = response.status_code
+        raise ProviderError(f"{provider} answered {status}: {response.text[:300].strip()}", status=status)
     try:
         return {**response.json()}
     except (ValueError, TypeError):

@@ -34,6 +34,7 @@ class Shipper:
     def __init__(self, spool: Spool, store: LogStore) -> None:
         self.spool = spool
         self.problem: str | None = None
+        self.retention_problem: str | None = None
         self.waiting_bytes = 0
         self.refused_lines = 0
         self._store = store
@@ -75,7 +76,7 @@ class Shipper:
         self.waiting_bytes = sum(waiting.values())
         if upkeep := time.monotonic() >= self._upkeep_due:
             await self._store.prepare()
-            await self._store.expire()  # First, since a store whose disk is full takes nothing.
+            await self._expire()  # First, since a store whose disk is full takes nothing.
         while paths := _batch(waiting):
             self.refused_lines += await self._store.write(await asyncio.to_thread(self._read, paths))
             for path in paths:
@@ -83,6 +84,14 @@ class Shipper:
                 self.waiting_bytes -= waiting.pop(path)
         if upkeep:
             self._upkeep_due = time.monotonic() + UPKEEP_S
+
+    async def _expire(self) -> None:
+        """A store that will not measure or delete its indices may still take lines."""
+        try:
+            await self._store.expire()
+            self.retention_problem = None
+        except ProviderError as error:
+            self.retention_problem = f"old logs are not being deleted: {error}"
 
     def _read(self, paths: Iterable[Path]) -> list[Segment]:
         return [segment for path in paths if (segment := self.spool.read(path))]

@@ -152,11 +152,14 @@ def test_an_outage_in_mid_incident_loses_and_repeats_no_line(store, stem, settin
     def marks(lines):
         return Counter((each["@timestamp"], each.get("span.id"), each["message"][:12]) for each in lines)
 
+    requests = [datetime.fromisoformat(each["@timestamp"]) for each in documents if each["service.name"] == "gateway"]
+    last_request = max(requests) - timedelta(milliseconds=1)  # Postgres cuts its times to milliseconds.
     for name, lines in written.items():
         stored = [each for each in documents if each["service.node.name"] == name]
         assert marks(stored) == marks(lines[: len(stored)]), name
-        # All that is left is what the servers said as their stack was thrown away.
-        assert not (left := lines[len(stored) :]) or (name in ("db", "replica") and len(left) < 10), (name, left)
+        # All that is left is what Postgres said as its stack was thrown away, which was after the last request.
+        for line in lines[len(stored) :]:
+            assert name in ("db", "replica") and datetime.fromisoformat(line["@timestamp"]) >= last_request, line
 
 
 def test_429s_and_lost_replies_lose_and_repeat_no_line(store, stem, tmp_path):
@@ -256,6 +259,49 @@ def test_retention_deletes_old_hours_then_the_oldest_of_too_many_and_nothing_els
     assert left() == users + own[1:]
     # The store measures an index's size only now and then.
     eventually(lambda: on_store(LogStore.expire, elasticsearch_retention_mb=1, **settings) or left() == users + own[2:])
+
+
+@pytest.mark.parametrize("may_monitor", [True, False])
+def test_serverless_takes_lines_and_deletes_old_hours_if_the_key_may_list_them(store, stem, tmp_path, may_monitor):
+    def refusal(status, kind, reason):
+        error = {"type": kind, "reason": reason}
+        return httpx.Response(
+            status, json={"error": error | {"root_cause": [error]}, "status": status}, headers=PRODUCT
+        )
+
+    def serverless(request):
+        path = request.url.path
+        if path.startswith("/_index_template") and (given := json.loads(request.content)["template"].get("settings")):
+            reason = f"Settings {list(given)} are not available when running in serverless mode"
+            return refusal(400, "illegal_argument_exception", reason)
+        if "/_stats" in path:
+            return refusal(410, "api_not_available_exception", "not available when running in serverless mode")
+        if path.startswith("/_cat/indices"):
+            if not may_monitor:
+                return refusal(403, "security_exception", "action [cluster:monitor/state] is unauthorized")
+            assert dict(request.url.params) == {"h": "index,dataset.size", "bytes": "b", "format": "json"}
+            rows = [{"index": name, "dataset.size": str(600 << 20)} for name in store.indices(stem)]
+            return httpx.Response(200, json=rows, headers=PRODUCT)
+        return store(request)
+
+    async def ship(url):
+        settings = Settings(elasticsearch_url=url, elasticsearch_log_index=f"{stem}-*", warroom_data=tmp_path)
+        async with contextlib.AsyncExitStack() as running:
+            providers = open_providers(settings, running)
+            providers.shipper.spool.add("s", {"db": b"a line\n"})
+            assert await providers.shipper.catch_up(120)
+            return (await providers.status())["shipping"]
+
+    too_old, too_much, kept = (
+        f"{stem}-warroom-{datetime.now(UTC) - timedelta(hours=age):%Y.%m.%d.%H}" for age in (30, 3, 2)
+    )
+    for name in (too_old, too_much, kept):
+        store.http.put(name).raise_for_status()
+    with loopback(serverless) as url:
+        shipping = asyncio.run(ship(url))
+    assert [each["message"] for each in store.documents(stem)] == ["a line"]
+    assert store.indices(stem)[:-1] == ([kept] if may_monitor else [too_old, too_much, kept])
+    assert shipping["ok"] if may_monitor else "old logs are not being deleted" in shipping["problem"]
 
 
 def test_tls_is_verified_and_credentials_are_sent(store, stem, tmp_path):

@@ -11,7 +11,7 @@ from datetime import datetime
 import httpx
 import pytest
 
-from warroom.observability.datadog import Datadog, api_url
+from warroom.observability.datadog import DatadogLogs, api_url
 from warroom.observability.kibana import DASHBOARD, DATA_VIEW, Kibana, saved_objects
 from warroom.observability.logs import FIELDS
 from warroom.observability.search import ProviderError, Search
@@ -109,65 +109,85 @@ def test_the_server_keeps_trying_kibana_and_reports_an_import_that_failed_with_a
     assert kibana.logins == {"ApiKey a2V5"}
 
 
+PERMISSIONS = {
+    "POST /api/v2/logs/events/search": "logs_read_data",
+    "POST /api/v2/spans/events/search": "apm_read",
+    "GET /api/v1/query": "timeseries_query",
+}
+
+
 class DatadogApi:
-    """https://docs.datadoghq.com/api/latest/: search logs, search spans, query timeseries points."""
+    """https://docs.datadoghq.com/api/latest/: search logs, search spans, query timeseries points.
+
+    Of the query language it heeds ``-status:`` and ``trace_id:``. Its spans have only the fields of SpansAttributes.
+    """
 
     PAGE = 40
 
     def __init__(self):
-        self.first_answers, self.asked = [], []
-        line = {"timestamp": "2030-01-01T00:00:00Z", "status": "warn", "service": "auth", "host": "a"}
-        span = {"trace_id": "7", "service": "auth", "start_timestamp": "2030-01-01T00:00:00.000Z"}
-        self.events = {
-            "logs": [line | {"message": f"line {number}"} for number in range(100)],
-            "spans": [
-                span
-                | {
-                    "span_id": "2",
-                    "parent_id": "1",
-                    "resource_name": "SELECT",
-                    "end_timestamp": "2030-01-01T00:00:00.004Z",
-                },
-                span
-                | {
-                    "span_id": "1",
-                    "parent_id": "0",
-                    "resource_name": "GET /",
-                    "end_timestamp": "2030-01-01T00:00:00.010Z",
-                },
-            ],
-        }
+        self.first_answers, self.asked, self.warnings = [], [], []
+        self.permissions = set(PERMISSIONS.values())
+        self.logs = {"indexes": [log_event(f"line {number}") for number in range(100)]}
+        self.spans = [
+            span_event("2", "1", "SELECT", end_ms=4, custom={"error": {"type": "QueryCanceled"}}),
+            span_event("1", "0", "GET /", end_ms=10, custom={"http": {"status_code": "200"}}),
+        ]
 
     def __call__(self, request):
-        if (request.headers.get("DD-API-KEY"), request.headers.get("DD-APPLICATION-KEY")) != (
-            "api-secret",
-            "app-secret",
-        ):
+        keys = (request.headers.get("DD-API-KEY"), request.headers.get("DD-APPLICATION-KEY"))
+        permission = PERMISSIONS[f"{request.method} {request.url.path}"]
+        if keys != ("api-secret", "app-secret") or permission not in self.permissions:
             return httpx.Response(403, json={"errors": ["Forbidden"]})
         if self.first_answers:
             return self.first_answers.pop(0)
-        if (request.method, request.url.path) == ("GET", "/api/v1/query"):
-            self.asked.append(query := dict(request.url.params))
-            assert abs(int(query["to"]) - time.time()) < 600
-            points = [[int(query["from"]) * 1000.0, None], [int(query["to"]) * 1000.0, 2.5]]
-            series = {"metric": "m.x", "tag_set": ["service:auth"], "pointlist": points}
-            return httpx.Response(200, json={"status": "ok", "series": [series]})
-        kind = re.fullmatch("POST /api/v2/(logs|spans)/events/search", f"{request.method} {request.url.path}")[1]
+        if permission == "timeseries_query":
+            return self.query(dict(request.url.params))
         body = body_of(request)
-        if kind == "spans":
-            assert body["data"]["type"] == "search_request"
-            body = body["data"]["attributes"]
-        assert body.keys() <= {"filter", "options", "page", "sort"}
-        assert body["filter"].keys() <= {"from", "to", "query", *["indexes"] * (kind == "logs")}
+        if permission == "apm_read":
+            assert (body.keys(), body["data"]["type"]) == ({"data"}, "search_request")
+            assert body["data"]["attributes"]["filter"].keys() <= {"from", "to", "query"}
+            return self.search(body["data"]["attributes"], self.spans)
+        assert body["filter"].keys() <= {"from", "to", "query", "indexes", "storage_tier"}
+        tier = body["filter"].get("storage_tier", "indexes")
+        assert tier in ("indexes", "online-archives", "flex")
+        if tier not in self.logs:
+            return httpx.Response(400, json={"errors": ["Flex logs are not enabled for your organization"]})
+        return self.search(body, self.logs[tier])
+
+    def query(self, query):
+        self.asked.append(query)
+        assert query.keys() == {"from", "to", "query"} and abs(int(query["to"]) - time.time()) < 600
+        points = [[int(query["from"]) * 1000.0, None], [int(query["to"]) * 1000.0, 2.5]]
+        series = {"metric": "m.x", "tag_set": ["service:auth"], "pointlist": points}
+        return httpx.Response(200, json={"status": "ok", "series": [series]})
+
+    def search(self, body, events):
+        assert body.keys() <= {"filter", "options", "page", "sort"} and body["page"].keys() <= {"cursor", "limit"}
         assert datetime.fromisoformat(body["filter"]["from"]) < datetime.fromisoformat(body["filter"]["to"])
         assert (body["sort"], 0 < body["page"]["limit"] <= 1000) == ("-timestamp", True)
         self.asked.append(body["filter"])
+        syntax = re.sub(r'"(\\.|[^"\\])*"', "", body["filter"]["query"])
+        excluded, trace_ids = re.findall(r"-status:(\w+)", syntax), re.findall(r"trace_id:(\w+)", syntax)
+        events = [each for each in events if each.get("status") not in excluded]
+        if trace_ids:
+            events = [each for each in events if each.get("attributes", each).get("trace_id") in trace_ids]
         start = int(body["page"].get("cursor", 0))
         end = start + min(self.PAGE, body["page"]["limit"])
-        meta = {"status": "done", **({"page": {"after": str(end)}} if end < len(self.events[kind]) else {})}
-        return httpx.Response(
-            200, json={"data": [{"attributes": each} for each in self.events[kind][start:end]], "meta": meta}
-        )
+        meta = {"status": "done", "warnings": self.warnings}
+        if end < len(events):
+            meta["page"] = {"after": str(end)}
+        return httpx.Response(200, json={"data": [{"attributes": each} for each in events[start:end]], "meta": meta})
+
+
+def log_event(message, status="warn", second=0, **attributes):
+    event = {"timestamp": f"2030-01-01T00:00:{second:02}Z", "status": status, "service": "auth", "host": "a"}
+    return event | {"message": message, "attributes": attributes}
+
+
+def span_event(span_id, parent_id, name, end_ms, **more):
+    times = {"start_timestamp": "2030-01-01T00:00:00.000Z", "end_timestamp": f"2030-01-01T00:00:00.{end_ms:03}Z"}
+    ids = {"trace_id": "7", "span_id": span_id, "parent_id": parent_id}
+    return times | ids | {"service": "auth", "resource_name": name} | more
 
 
 KEYS = {"DD_API_KEY": "api-secret", "DD_APP_KEY": "app-secret"}
@@ -191,9 +211,9 @@ def test_api_reads_datadog(server):
         assert len(api.get("/api/logs", limit=1000)["logs"]) == 100
 
         (trace,) = api.get("/api/apm")["traces"]
-        assert [(each["name"], each["depth"], each["duration_ms"]) for each in trace["spans"]] == [
-            ("GET /", 0, 10),
-            ("SELECT", 1, 4),
+        assert [(each["name"], each["depth"], each["duration_ms"], each["failed"]) for each in trace["spans"]] == [
+            ("GET /", 0, 10, False),
+            ("SELECT", 1, 4, True),
         ]
         (series,) = api.get("/api/metrics", query="m.x", service="auth")["series"]
         assert datadog.asked[-1]["query"] == "avg:m.x{service:auth} by {service}"
@@ -222,14 +242,60 @@ def test_api_reads_datadog(server):
             refusal = api.ask("/api/logs")
             assert (refusal.status_code, "Datadog" in refusal.text) == (502, True)
         datadog.first_answers = [httpx.Response(200, json={"status": "error", "error": "bad window"})]
-        assert "bad window" in api.get("/api/observability/status")["metrics"]["problem"]
+        assert "bad window" in api.ask("/api/metrics").json()["detail"]
+
+
+def test_datadog_s_answer_is_whole_or_says_why_not(server):
+    datadog = DatadogApi()
+    with loopback(datadog) as url:
+        api = Caller(server(env=KEYS | {"DD_SITE": url}))
+
+        def messages(**asked):
+            return [each["message"] for each in api.get("/api/logs", **asked)["logs"]]
+
+        def failing():
+            status = api.get("/api/observability/status")
+            return {role for role in ("logs", "metrics", "traces") if not status[role]["ok"]}
+
+        for role, permission in (("traces", "apm_read"), ("logs", "logs_read_data"), ("metrics", "timeseries_query")):
+            datadog.permissions.remove(permission)
+            assert failing() == {role}
+            datadog.permissions.add(permission)
+        datadog.asked.clear()
+        assert not failing() and len(datadog.asked) == 2, "a span search that just worked is not spent again"
+
+        statuses = ["debug", "ok", "info", "notice", "warn", "error", "critical", "alert", "emergency"]
+        datadog.logs["indexes"] = [log_event(status, status) for status in statuses]
+        for level, lowest in (("debug", "debug"), ("info", "ok"), ("warning", "warn"), ("error", "error")):
+            assert messages(level=level) == statuses[statuses.index(lowest) :]
+
+        twice = [log_event("twice", second=2)] * 2
+        datadog.logs = {
+            "indexes": [log_event("standard", second=3, trace_id="255"), *twice],
+            "flex": [log_event("flex", second=4), *twice],
+        }
+        assert (messages(), messages(limit=2)) == (["flex", "standard", "twice", "twice"], ["flex", "standard"])
+        assert messages(query="255") == messages(query="6543210f0000000000000000000000FF") == ["standard"]
+        assert [len(api.get("/api/apm", query=trace_id)["traces"]) for trace_id in ("7", "8")] == [1, 0]
+
+        datadog.spans = [span_event("1", "0", "GET /", end_ms=1, custom={"http": {"status_code": "503"}}), {}]
+        answer = api.get("/api/apm")
+        assert answer["traces"][0]["spans"][0]["failed"] and "left out" in answer["note"]
+
+        assert api.get("/api/logs")["note"] is None
+        datadog.first_answers = [httpx.Response(200, json={"data": []}), httpx.Response(500, text="down")]
+        assert "Flex logs were not searched" in api.get("/api/logs")["note"]
+        datadog.warnings = [{"code": "unknown_index", "title": "Missing indexes", "detail": "indexes: audit"}]
+        for route in ("/api/logs", "/api/apm"):
+            assert api.get(route)["note"].count("indexes: audit") == 1
+        assert failing() == {"logs"}
 
 
 @pytest.mark.parametrize(("app_key", "problem"), [(None, "needs DD_APP_KEY"), ("wrong-secret", "403")])
 def test_a_missing_or_wrong_key_is_an_error(app_key, problem):
     async def search(url):
         async with httpx.AsyncClient(base_url=url) as http:
-            await Datadog(http, Settings(dd_api_key="api-secret", dd_app_key=app_key)).logs(Search(None))
+            await DatadogLogs(http, Settings(dd_api_key="api-secret", dd_app_key=app_key)).logs(Search(None))
 
     with loopback(DatadogApi()) as url, pytest.raises(ProviderError, match=problem) as error:
         asyncio.run(search(url))
