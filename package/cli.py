@@ -270,7 +270,7 @@ def inject(
 
 @app.command()
 def heal(url: ServerUrl = None) -> None:
-    """Restore the standing stack."""
+    """Restore the standing stack. Exits with 1 if it is not healthy afterwards."""
     from warroom.agents import chaos
 
     print(json.dumps(chaos.heal(url=url), indent=2))

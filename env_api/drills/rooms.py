@@ -99,7 +99,9 @@ class Rooms:
             if self._hub.standing is None:
                 raise Refused("this server has no standing stack")
             async with self._hub.standing.claiming:
-                return self._run(await self._on_standing(self._hub.standing.session, options, start), start)
+                drill = await self._on_standing(self._hub.standing.session, options, start)
+                self._hub.standing.hand_over()
+                return self._run(drill, start)
         session = self._hub.open()
         try:
             await session.reset(options, live=start.live)
