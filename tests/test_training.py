@@ -1,5 +1,6 @@
 """Each recipe for a few steps, on real stacks and a small real model."""
 
+import contextlib
 import json
 import os
 import socket
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -76,10 +78,27 @@ def test_training_never_draws_a_held_out_seed_or_fault():
         seeds.incidents("fault:split_brain", 1, 0)
 
 
+@contextlib.contextmanager
+def two_gpus():
+    """Transformers counts two GPUs, and still computes on the CPU."""
+    from transformers import TrainingArguments
+
+    set_up = TrainingArguments.__post_init__
+
+    def set_up_with_two(config):
+        set_up(config)
+        config._n_gpu = 2
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TrainingArguments, "__post_init__", set_up_with_two)
+        yield
+
+
 @pytest.fixture(scope="module")
 def adapter(data, tmp_path_factory):
     out = tmp_path_factory.mktemp("sft")
-    warroom("train", "sft", data, "--out", out, "--epochs", 2, "--batch-size", 1)
+    with two_gpus():
+        warroom("train", "sft", data, "--out", out, "--epochs", 2, "--batch-size", 1)
     early = read_metrics(out)
     warroom("train", "sft", data, "--out", out, "--epochs", 10, "--batch-size", 1)
     assert len(early) == 4 and read_metrics(out)[:4] == early
@@ -116,7 +135,8 @@ def test_grpo_learns_from_groups_that_share_a_seed_and_leaks_no_stack(adapter, t
     monkeypatch.setattr(Here, "reset", lambda *given: resets.append(given[1].seed) or reset(*given))
     (tmp_path / "short.yaml").write_text(f"faults: [{CAUSE}]\nmax_steps: 4\n")
     command = ("train", "grpo", "--model", adapter, "--task", tmp_path / "short.yaml", "--out", tmp_path / "grpo")
-    warroom(*command, "--steps", 1)
+    with two_gpus():
+        warroom(*command, "--steps", 1)
     warroom(*command, "--steps", 2)
     metrics = read_metrics(tmp_path / "grpo")
     assert [row["step"] for row in metrics] == [1, 2] and any(row["reward_std"] and row["grad_norm"] for row in metrics)
@@ -124,6 +144,45 @@ def test_grpo_learns_from_groups_that_share_a_seed_and_leaks_no_stack(adapter, t
     assert shared_pool("local").in_use == 0
     weights = [(folder / "adapter_model.safetensors").read_bytes() for folder in (adapter, tmp_path / "grpo")]
     assert weights[0] != weights[1]
+
+
+@pytest.mark.train
+@pytest.mark.parametrize(("generation", "fast"), [(7, False), (8, True)])
+def test_bf16_is_not_used_on_a_gpu_that_only_emulates_it(generation, fast, monkeypatch):
+    from torch import cuda
+
+    from warroom.agents.training.language_model import has_fast_bf16
+
+    monkeypatch.setattr(cuda, "is_available", lambda: True)
+    monkeypatch.setattr(cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(cuda, "get_device_properties", lambda _: SimpleNamespace(major=generation))
+    monkeypatch.setattr(cuda, "_check_bf16_tensor_supported", lambda _: True)
+    assert cuda.is_bf16_supported() and has_fast_bf16() == fast
+
+
+@pytest.mark.train
+def test_a_reply_from_vllm_ends_with_its_line():
+    from transformers import AutoTokenizer
+
+    from warroom.agents.training.language_model import Player
+    from warroom.agents.training.rollout import sample_with_vllm
+    from warroom.harness.observation import Observation
+
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    rounds = [["restart cache\nThen I wait.", "Perhaps the cache is down", "done<|im_end|>", "\n"], ["logs db\nOK"]]
+    contexts = []
+
+    def generate(prompts, images, count):
+        contexts.extend(prompts)
+        completions = [tokenizer.encode(text) for text in rounds.pop(0)]
+        return prompts, completions, [[[-token] for token in ids] for ids in completions], None, None
+
+    players = [Player(None, tokenizer, SimpleNamespace(observation=Observation())) for _ in range(4)]
+    replies = sample_with_vllm(SimpleNamespace(generate=generate), players)
+    said = [tokenizer.decode(reply.ids) for reply in replies]
+    assert said == ["restart cache\n", "Perhaps the", "done<|im_end|>", "\nlogs db\n"]
+    assert all(reply.logprobs == [-token for token in reply.ids] for reply in replies)
+    assert contexts[4] == contexts[3] + tokenizer.encode("\n")
 
 
 @pytest.mark.train

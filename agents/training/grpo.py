@@ -46,8 +46,10 @@ def grpo(
             shuffle_dataset=False,
             max_completion_length=language_model.MAX_REPLY_TOKENS,
             use_vllm=vllm,
+            generation_kwargs={"stop": ["\n"]} if vllm else None,
             seed=seed,
         )
+        trainers.use_one_gpu(config)
         trainer = GRPOTrainer(
             model,
             rollout.score,

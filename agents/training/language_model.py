@@ -17,8 +17,16 @@ from warroom.harness.errors import Refused
 
 MAX_REPLY_TOKENS = 128
 ON_GPU = torch.cuda.is_available()
-BF16 = torch.cuda.is_bf16_supported() if ON_GPU else bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-"""It doubles the speed of a CPU that has instructions for it, and slows any other tenfold."""
+
+
+def has_fast_bf16() -> bool:
+    """Whether the hardware has instructions for bfloat16. They double the speed, and emulating them costs tenfold."""
+    if torch.cuda.is_available():
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+BF16 = has_fast_bf16()
 
 
 def load(name: str, *, lora_rank: int | None = None) -> tuple[Any, Any, LoraConfig | None]:
@@ -59,6 +67,11 @@ class Player:
         """An episode that outgrows the model's context is graded as it stands."""
         context = getattr(self._model.config.get_text_config(), "max_position_embeddings", 2**20)
         return not self._desk.observation.grade and len(self.transcript.ids) + MAX_REPLY_TOKENS <= context
+
+    def is_whole(self, reply: list[int]) -> bool:
+        """Whether ``think`` would stop after these tokens."""
+        ended = reply[-1] == self.transcript.end_of_turn or len(reply) >= MAX_REPLY_TOKENS
+        return ended or is_over(self._tokenizer.decode(reply))
 
     def think(self, temperature: float = 0) -> list[int]:
         known = len(self.transcript.ids)

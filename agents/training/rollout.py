@@ -2,17 +2,46 @@
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any
 
 from warroom.agents.training.language_model import Player
 from warroom.agents.venues import Here
 from warroom.faults.desk import Desk
+from warroom.harness.errors import HarnessError
 from warroom.harness.history import Level
 from warroom.harness.options import Options
 
 
 def _desk(venue: Here, prompt: str) -> Desk:
     return Desk(venue.reset(Options.model_validate_json(prompt), Level()), lambda action: venue.step(action)[0])
+
+
+@dataclass
+class Reply:
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+
+
+def sample_with_vllm(engine: Any, players: list[Player]) -> list[Reply]:
+    """Each player's next reply, which ends where ``Player.think`` would end it.
+
+    What vLLM wrote beyond that is dropped. Where it stopped sooner, as after an empty first line, it is asked again.
+    """
+    replies = {player: Reply() for player in players}
+    while unfinished := [player for player, reply in replies.items() if not (reply.ids and player.is_whole(reply.ids))]:
+        contexts = [player.transcript.ids + replies[player].ids for player in unfinished]
+        _, completions, logprobs, *_ = engine.generate(contexts, None, 1)
+        for player, ids, candidates in zip(unfinished, completions, logprobs, strict=True):
+            if not ids:
+                raise HarnessError("vLLM generated no token")
+            reply = replies[player]
+            for token, (logprob, *_) in zip(ids, candidates, strict=True):
+                reply.ids.append(token)
+                reply.logprobs.append(logprob)
+                if player.is_whole(reply.ids):
+                    break
+    return list(replies.values())
 
 
 def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[str, Any]:
@@ -27,10 +56,10 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
         sampled_at: dict[Player, dict[int, float]] = {player: {} for player in players}
         while active := [player for player in players if player.playing]:
             if trainer.use_vllm:
-                contexts = [player.transcript.ids for player in active]
-                _, replies, logprobs, *_ = trainer.vllm_generation.generate(contexts, None, 1)
-                for player, reply in zip(active, logprobs, strict=True):
-                    sampled_at[player] |= {at: each[0] for at, each in enumerate(reply, len(player.transcript.ids))}
+                sampled_replies = sample_with_vllm(trainer.vllm_generation, active)
+                replies = [reply.ids for reply in sampled_replies]
+                for player, reply in zip(active, sampled_replies, strict=True):
+                    sampled_at[player] |= dict(enumerate(reply.logprobs, len(player.transcript.ids)))
             else:
                 replies = [player.think(trainer.temperature) for player in active]
             list(threads.map(Player.act, active, replies))

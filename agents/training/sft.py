@@ -52,6 +52,7 @@ def sft(
             max_length=getattr(model.config.get_text_config(), "max_position_embeddings", None),
             seed=seed,
         )
+        trainers.use_one_gpu(config)
         rows = Dataset.from_list([tokens(tokenizer, example) for example in examples])
         kind = SFTTrainer if language_model.ON_GPU else _CpuTrainer
         trainer = kind(model, config, train_dataset=rows, processing_class=tokenizer, peft_config=adapter)

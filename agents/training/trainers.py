@@ -26,6 +26,11 @@ def arguments(folder: Path, batch_size: int, save_steps: int) -> dict[str, Any]:
     }
 
 
+def use_one_gpu(config: Any) -> None:
+    """With several GPUs in sight, a trainer would split its batch by DataParallel, which TRL refuses."""
+    config._n_gpu = min(config.n_gpu, 1)  # No argument does it. Transformers sets this field for the same purpose.
+
+
 class _Metrics(TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         write_metrics(Path(args.output_dir), (row for row in state.log_history if "loss" in row))
