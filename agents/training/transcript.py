@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from warroom.agents import replies
 from warroom.harness.errors import Refused
 
 _MARK = "@reply@"
@@ -35,10 +36,12 @@ class Transcript:
         self.ids += ids
         self.spoken += [spoken] * len(ids)
 
-    def say(self, ids: list[int]) -> str:
-        """Adds a reply as it was generated, and returns its first line."""
+    def say(self, ids: list[int]) -> str | dict[str, Any]:
+        """Adds a reply as it was generated, and returns what to step with."""
         self._add(ids, 1)
-        return str(self._tokenizer.decode(ids, skip_special_tokens=True)).strip().partition("\n")[0]
+        text = self._tokenizer.decode(ids, skip_special_tokens=True)
+        finished = self.ids[-1] in (self.end_of_turn, self._tokenizer.eos_token_id)
+        return replies.as_action(replies.read_text(text) if finished else replies.read_unfinished(text))
 
     def quote(self, line: str) -> None:
         """Adds a reply from a demonstration."""
