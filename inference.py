@@ -1,4 +1,8 @@
-"""Runs the llm agent on the six war-room tasks. It reads API_BASE_URL, MODEL_NAME and HF_TOKEN, also from .env."""
+"""Runs the llm agent on the six war-room tasks. It reads its settings from the environment and from .env.
+
+It needs MODEL_NAME, and one of: HF_TOKEN, for Hugging Face; OPENAI_API_KEY, for OpenAI; or API_BASE_URL, with
+LLM_API_KEY if that server needs a key.
+"""
 
 import argparse
 import sys

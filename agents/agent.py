@@ -20,6 +20,10 @@ class Crashed(RuntimeError):
 class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cut_off_replies: int = 0
+
+
+CUT_OFF_PROBLEM = "replies were cut off, and played nothing; raise LLM_MAX_TOKENS, or the server's limit"
 
 
 @dataclass(frozen=True)

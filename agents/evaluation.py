@@ -111,14 +111,15 @@ def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
     history.save(folder / name)
     return row.model_copy(
         update=played.grade.model_dump(include={"score", "recovered", "safe", "steps"})
-        | vars(played.usage)
         | {
+            "prompt_tokens": played.usage.prompt_tokens,
+            "completion_tokens": played.usage.completion_tokens,
             "status": played.status,
             "level": history.level.number,
             "causes": " ".join(history.rules.causes),
             "families": " ".join(sorted({str(fault_named(cause).family) for cause in history.rules.causes})),
             "history": name,
-            "problem": (history.failure or played.crash or "")[:1000],
+            "problem": (history.failure or played.crash or played.warning)[:1000],
         }
     )
 

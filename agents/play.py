@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from warroom.agents.agent import Agent, AgentError, Crashed, Seat, Usage
+from warroom.agents.agent import CUT_OFF_PROBLEM, Agent, AgentError, Crashed, Seat, Usage
 from warroom.agents.venues import Venue
 from warroom.faults.desk import Desk, Over
 from warroom.harness.errors import HarnessError, Refused
@@ -35,6 +35,11 @@ class Played:
     @property
     def status(self) -> str:
         return "error" if self.error else self.grade.status
+
+    @property
+    def warning(self) -> str:
+        """Says so if the score may reflect a limit on the model's replies more than its skill."""
+        return CUT_OFF_PROBLEM if self.usage.cut_off_replies else ""
 
 
 def play(agent: Agent, venue: Venue, options: Options, level: Level = Level(), watch: Watcher | None = None) -> Played:

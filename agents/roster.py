@@ -48,11 +48,10 @@ def find_agent(given: str) -> Agent:
         return Agent(given, partial(policy.play, given, Path.cwd()))
     name = given.lower().replace("_", "-")
     if name in MODELS:
-        from warroom.agents import llm  # The openai client is slow to import.
+        from warroom.agents import llm, llm_settings  # The openai client is slow to import.
 
-        settings = llm.Settings.read()
-        recorded = settings.model_dump(include={"model_name", "llm_context_chars", "llm_temperature", "llm_max_tokens"})
-        return Agent(name, partial(llm.play, settings, name == "llm"), settings.model_name, recorded)
+        settings = llm_settings.Settings.read()
+        return Agent(name, partial(llm.play, settings, name == "llm"), settings.model_name, settings.recorded())
     if name not in SCRIPTED:
         known = ", ".join((*SCRIPTED, *MODELS, "lm=MODEL", "net=FOLDER", "module:callable"))
         raise Refused(f"unknown agent {given[:50]!r}; choose from: {known}")

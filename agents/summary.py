@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 
+from warroom.agents.agent import CUT_OFF_PROBLEM
 from warroom.agents.intervals import Estimate, mean, share
 from warroom.agents.results import Row
 from warroom.faults.tasks import STEPS
@@ -91,9 +92,12 @@ def table(rows: Iterable[Row]) -> Iterator[dict[str, object]]:
 
 
 def problems(rows: Sequence[Row]) -> list[str]:
-    """The commonest reasons for having no score, or for an agent's crash."""
-    counted = Counter((row.score is None, row.problem) for row in rows if row.problem)
-    return [
-        f"{count} {'without a score' if unscored else 'graded after a crash'}: {problem}"
-        for (unscored, problem), count in counted.most_common(3)
-    ]
+    """The commonest reasons for having no score, or for doubting one."""
+    counted = Counter(_problem(row) for row in rows if row.problem)
+    return [f"{count} {problem}" for problem, count in counted.most_common(3)]
+
+
+def _problem(row: Row) -> str:
+    if row.score is None:
+        return f"without a score: {row.problem}"
+    return f"graded, but {row.problem}" if row.problem == CUT_OFF_PROBLEM else f"graded after a crash: {row.problem}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 from warroom.agents.agent import Agent
@@ -80,6 +81,8 @@ def play_aloud(agent: Agent, venue: Venue, options: Options, as_json: bool, fold
         played = play(agent, venue, options, watch=transcript.step)
     finally:
         transcript.end(played)
+    if played.warning:
+        print(f"{options.task_id}: {played.warning}", file=sys.stderr)
     drawn = played.history.options
     path = folder / f"{file_stem(drawn.task_id, drawn.seed, agent.name, str(drawn.episode_id)[:8])}.json"
     played.history.save(path)

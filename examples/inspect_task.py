@@ -20,7 +20,8 @@ def on_call() -> Solver:
             while not shown.grade:
                 state.messages.append(ChatMessageUser(content=as_text.describe(shown, before)))
                 state = await generate(state)
-                before, (shown, *_) = shown, await to_thread.run_sync(env.step, console_line(state.output.completion))
+                action = console_line(state.output.completion, state.output.stop_reason)
+                before, (shown, *_) = shown, await to_thread.run_sync(env.step, action)
             state.store.set("grade", env.get_grade())
         return state
 

@@ -14,7 +14,7 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
-from warroom import History, Refused
+from warroom import Action, History, Refused
 from warroom.agents.play import play
 from warroom.agents.results import read_rows
 from warroom.agents.roster import find_agent
@@ -241,10 +241,31 @@ def test_the_llm_agent_plays_against_a_real_server(tmp_path, monkeypatch):
                         time.sleep(0.5)
             monkeypatch.setenv("API_BASE_URL", f"http://127.0.0.1:{port}/v1")
             monkeypatch.setenv("MODEL_NAME", MODEL)
-            monkeypatch.setenv("LLM_MAX_TOKENS", "12")
+            monkeypatch.setenv("LLM_MAX_TOKENS", "2")
             (tmp_path / "one.yaml").write_text(json.dumps({"faults": ["cache_down"], "max_steps": 1}))
-            outcome = played("llm", str(tmp_path / "one.yaml"))
+            outcomes = []
+            for agent, api in (("llm", "chat"), ("llm-console", "responses")):
+                monkeypatch.setenv("LLM_API", api)
+                outcomes.append(played(agent, str(tmp_path / "one.yaml")))
         finally:
             server.kill()
-    assert outcome.status == "graded" and outcome.grade.steps == 1
-    assert outcome.usage.prompt_tokens > 300 and 0 < outcome.usage.completion_tokens <= 12
+    for outcome in outcomes:
+        assert outcome.status == "graded" and outcome.grade.steps == 1
+        assert outcome.usage.prompt_tokens > 300 and outcome.usage.completion_tokens == 2
+        assert "cut off" in outcome.history.steps[0].observation.error and "cut off" in outcome.warning
+
+
+@pytest.mark.train
+def test_a_trained_model_plays_no_part_of_a_statement():
+    from transformers import AutoTokenizer
+
+    from warroom.agents.training.transcript import Transcript
+
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    transcript = Transcript(tokenizer, "system", "page")
+    whole = "sql DELETE FROM ledger_entries\nWHERE id = 7"
+    assert transcript.say([*tokenizer.encode(whole), transcript.end_of_turn]) == whole
+    assert transcript.say(tokenizer.encode("restart cache\n")) == "restart cache"
+    for part in ("sql DELETE FROM ledger_entries", "sql DELETE FROM ledger_entries\n"):
+        with pytest.raises(Refused, match="cut off"):
+            Action.parse(transcript.say(tokenizer.encode(part)))
