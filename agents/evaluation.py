@@ -23,7 +23,7 @@ from warroom.harness.saving import replace
 
 REPORT = "report.html"
 ATTEMPTS = 3
-"""How often an episode is handed out before the loss of its worker is blamed on the agent."""
+"""How often an episode is handed out when its worker is lost, or its agent's process is killed."""
 UNSCORED_IN_A_ROW = 10
 """So many of one agent's episodes without a score stop the evaluation: a key is wrong, or a disk is full."""
 
@@ -73,7 +73,9 @@ def _outcomes(plan: Plan, schedule: Schedule, crew: Workers, deadline_s: int) ->
         while len(running) < crew.slots and (key := schedule.take()):
             agent, task, seed = key
             options = plan.options.model_copy(update={"task_id": plan.files.get(task, task), "seed": seed})
-            running[crew.submit(Job(plan.agents[agent], options, schedule.level(key), plan.runtime, deadline_s))] = key
+            last_try = losses[key] == ATTEMPTS - 1
+            job = Job(plan.agents[agent], options, schedule.level(key), plan.runtime, deadline_s, last_try)
+            running[crew.submit(job)] = key
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -86,7 +88,7 @@ def _outcomes(plan: Plan, schedule: Schedule, crew: Workers, deadline_s: int) ->
                 schedule.put_back(key)
             else:
                 problem = f"its worker was lost {ATTEMPTS} times: {one_line(lost)[-300:]}"
-                yield key, Outcome(None, problem=problem, agents_fault=True)
+                yield key, Outcome(None, problem=problem)
 
 
 def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
@@ -96,7 +98,7 @@ def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
         agent=agent,
         task=task,
         seed=seed,
-        status="error" if outcome.agents_fault else "inconclusive",
+        status="inconclusive",
         tier=plan.tasks[task].tier,
         seconds=round(outcome.seconds, 2),
         problem=outcome.problem[:1000],
@@ -130,7 +132,7 @@ def evaluate(
     """Returns all the folder's results, the earlier ones too. The report covers the same."""
     with open_results(folder, plan.settings()) as results:
         wanted = list(plan.episodes())
-        missing = [key for key in wanted if not (key in results.rows and results.rows[key].final)]
+        missing = [key for key in wanted if key not in results.rows or results.rows[key].score is None]
         results.keep_all_but(missing)
         schedule, console = Schedule(plan, results, missing), Console(stderr=True, highlight=False)
         console.print(f"{len(missing)} episodes to play, {len(wanted) - len(missing)} done before.")

@@ -23,9 +23,9 @@ class Played:
     history: History
     usage: Usage = field(default_factory=Usage)
     error: str | None = None
-    """How the agent failed. The grade then has no score."""
+    """How something that the agent depends on failed. The grade then has no score."""
     crash: str | None = None
-    """How the agent's own code failed. The episode was graded as it stood."""
+    """How the agent itself failed, or that it hung. The episode was graded as it stood."""
 
     @property
     def grade(self) -> Grade:
@@ -40,6 +40,22 @@ class Played:
     def warning(self) -> str:
         """Says so if the score may reflect a limit on the model's replies more than its skill."""
         return CUT_OFF_PROBLEM if self.usage.cut_off_replies else ""
+
+
+def run_agent(agent: Agent, seat: Seat) -> None:
+    """Raises Crashed for the agent's own failure, and AgentError for one of its model's server, set-up or machine."""
+    try:
+        agent.play(seat)
+    except Over:
+        pass
+    except (Crashed, AgentError, HarnessError, BrokenPipeError):
+        raise
+    except Refused as refusal:
+        raise AgentError(str(refusal)) from refusal
+    except Exception as failure:
+        name = type(failure).__name__
+        machines_fault = isinstance(failure, OSError) or name.endswith("MemoryError")  # torch has one of its own.
+        raise (AgentError if machines_fault else Crashed)(f"{agent.name} raised {name}: {failure}") from failure
 
 
 def play(agent: Agent, venue: Venue, options: Options, level: Level = Level(), watch: Watcher | None = None) -> Played:
@@ -57,17 +73,11 @@ def play(agent: Agent, venue: Venue, options: Options, level: Level = Level(), w
     with contextlib.closing(venue):
         desk = Desk(venue.reset(options, level), step)
         try:
-            agent.play(Seat(desk, options, level, usage))
-        except Over:
-            pass
-        except (HarnessError, BrokenPipeError):
-            raise
+            run_agent(agent, Seat(desk, options, level, usage))
         except Crashed as failure:
             crash = str(failure)
-        except (AgentError, Refused) as failure:
+        except AgentError as failure:
             error = str(failure)
-        except Exception as failure:
-            error = f"{agent.name} raised {type(failure).__name__}: {failure}"
         history = venue.finish()
     history.agent = f"{agent.name} ({agent.model})" if agent.model else agent.name
     if error:

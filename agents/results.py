@@ -1,5 +1,6 @@
 """An evaluation's ``results.csv``, which survives a kill at any moment."""
 
+import codecs
 import contextlib
 import csv
 import io
@@ -45,11 +46,6 @@ class Row(BaseModel):
     def key(self) -> Key:
         return self.agent, self.task, self.seed
 
-    @property
-    def final(self) -> bool:
-        """An episode that never began, or whose agent failed, is played again when the evaluation resumes."""
-        return self.status == "graded" or (self.status == "inconclusive" and bool(self.history))
-
 
 def _cell(value: object) -> str:
     text = "" if value is None else json.dumps(value) if isinstance(value, bool) else one_line(value)
@@ -63,18 +59,19 @@ def _lines(rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def read_rows(path: Path) -> list[Row]:
-    """A last line with no end was being written when the run died, and is left out."""
-    content = path.read_bytes()
+    """A last line that lacks both its end and some cells was being written when the run died, and is left out."""
     rows: dict[Key, Row] = {}
     try:
-        text = content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1].decode("utf-8-sig")
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(path.read_bytes())  # It may end in half a character.
     except UnicodeDecodeError:
         raise Refused(f"{path} is not UTF-8 text") from None
-    reader = csv.reader(io.StringIO(text, newline=""))
+    reader = csv.reader(unread := io.StringIO(text, newline=""))
     try:
         if (header := next(reader, None)) != list(Row.model_fields):
             raise Refused(f"{path}:1: the columns must be {','.join(Row.model_fields)}")
         for cells in filter(any, reader):
+            if len(cells) < len(header) and unread.tell() == len(text) and not text.endswith(("\n", "\r")):
+                break
             if len(cells) != len(header):
                 raise Refused(f"{path}:{reader.line_num}: {len(cells)} cells where {len(header)} belong")
             row = Row.model_validate({k: cell.removeprefix("'") for k, cell in zip(header, cells, strict=True) if cell})

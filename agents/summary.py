@@ -100,4 +100,4 @@ def problems(rows: Sequence[Row]) -> list[str]:
 def _problem(row: Row) -> str:
     if row.score is None:
         return f"without a score: {row.problem}"
-    return f"graded, but {row.problem}" if row.problem == CUT_OFF_PROBLEM else f"graded after a crash: {row.problem}"
+    return f"graded, but {row.problem}" if row.problem == CUT_OFF_PROBLEM else f"graded as it stood: {row.problem}"

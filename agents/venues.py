@@ -1,5 +1,6 @@
 """Where an episode is played: on a stack of this process, or at a server."""
 
+import asyncio
 import contextlib
 from functools import partial
 from typing import Protocol
@@ -13,6 +14,9 @@ from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.history import History, Level
 from warroom.harness.observation import Observation
 from warroom.harness.options import Options
+
+RESET_DEADLINE_S = 3600
+"""A first reset may download programs or build an image."""
 
 
 class Venue(Protocol):
@@ -31,7 +35,10 @@ class Here:
         self._session = Session(shared_pool(runtime), files_too=True)
 
     def reset(self, options: Options, level: Level) -> Observation:
-        return run(self._session.reset(options.model_dump(), level=level))
+        try:
+            return run(asyncio.wait_for(self._session.reset(options.model_dump(), level=level), RESET_DEADLINE_S))
+        except TimeoutError:
+            raise HarnessError(f"the incident was not staged within {RESET_DEADLINE_S} s") from None
 
     def step(self, action: object) -> tuple[Observation, float]:
         step = run(self._session.step(action))

@@ -4,19 +4,21 @@ import contextlib
 import logging
 import multiprocessing
 import os
-import signal
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from urllib.parse import urlsplit
 
 from warroom.agents.agent import Agent
+from warroom.agents.agent_process import AgentProcess, Killed, ctrl_c_held_back, end_with_parent
 from warroom.agents.play import Played, play
+from warroom.agents.roster import SCRIPTED
 from warroom.agents.venues import Here
+from warroom.faults.registry import built_in, faults
 from warroom.harness import machine
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.history import Level
@@ -30,6 +32,7 @@ class Job:
     level: Level
     runtime: str
     deadline_s: int
+    last_try: bool
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,6 @@ class Outcome:
     seconds: float = 0
     problem: str = ""
     """Why there is no history."""
-    agents_fault: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,39 +51,28 @@ class Workers:
     """The future fails only if its worker was lost."""
 
 
-class _Overdue(BaseException):
-    """Not an Exception, which an agent's retry loop would swallow."""
+@cache
+def _agent_process() -> AgentProcess:
+    return AgentProcess()
 
 
-def _overdue(*_: object) -> None:
-    raise _Overdue
+def _watched(job: Job) -> Agent:
+    """The job's agent, moved to another process. Warroom's own scripts neither hang nor exit, and are spared that."""
+    if job.agent.name in SCRIPTED and faults() == built_in():
+        return job.agent
+    if not _agent_process().alive:
+        _agent_process.cache_clear()
+    return replace(job.agent, play=partial(_agent_process().play, job.agent, job.deadline_s, job.last_try))
 
 
 def play_job(job: Job) -> Outcome:
     began = time.monotonic()
-    signal.signal(signal.SIGALRM, _overdue)
-    signal.alarm(job.deadline_s)
     try:
-        return Outcome(play(job.agent, Here(job.runtime), job.options, job.level), time.monotonic() - began)
-    except _Overdue:
-        return Outcome(None, job.deadline_s, f"the episode took longer than --timeout, {job.deadline_s} s", True)
+        return Outcome(play(_watched(job), Here(job.runtime), job.options, job.level), time.monotonic() - began)
     except (HarnessError, Refused, OSError) as error:
+        if isinstance(error, Killed) and not job.last_try:
+            os._exit(1)  # This machine may be in trouble, so the episode is handed out again as for a lost worker.
         return Outcome(None, time.monotonic() - began, str(error))
-    finally:
-        signal.alarm(0)
-
-
-def _end_with_parent() -> None:
-    """A worker that ends, however rudely, takes its stacks along: their supervisor sees to that."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
 
 
 def default_jobs() -> int:
@@ -92,7 +83,7 @@ def default_jobs() -> int:
 
 @contextlib.contextmanager
 def processes(jobs: int | None) -> Iterator[Workers]:
-    """Each worker has an executor to itself, so that an agent which kills its process spoils no other's episode."""
+    """Each worker has an executor to itself, so that the loss of one spoils no other's episode."""
     machine.raise_open_files_limit()
     latest: dict[ProcessPoolExecutor, Future[Outcome]] = {}
     others = set(multiprocessing.active_children())
@@ -105,13 +96,9 @@ def processes(jobs: int | None) -> Iterator[Workers]:
                 return latest[executor]
             except BrokenProcessPool:
                 del latest[executor]
-        executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
-        # The worker inherits the mask, so Ctrl-C in the middle of its imports prints no traceback.
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
+        executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_with_parent)
+        with ctrl_c_held_back():
             latest[executor] = executor.submit(play_job, job)
-        finally:
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         return latest[executor]
 
     try:

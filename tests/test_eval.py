@@ -24,7 +24,7 @@ from warroom.harness.options import Options
 from warroom.harness.runtimes.programs import cache_folder
 
 POLICIES = """
-import os, pathlib, time
+import ctypes, os, pathlib, re, subprocess, time, warroom
 
 def gated(seen):
     # Once two results are in, it stalls for as long as the file "gate" exists.
@@ -34,11 +34,33 @@ def gated(seen):
         time.sleep(0.1)
     return "done"
 
-def fatal(seen):
-    os._exit(1)
+def after_a_repair(failure):
+    return lambda seen: failure() if seen.current_step else "restart cache"
 
-def stuck(seen):
-    time.sleep(200)
+def wait_for_a_child():
+    child = subprocess.Popen(["sleep", "200"])
+    pathlib.Path("child").write_text(str(child.pid))
+    child.wait()
+
+def no_model():
+    raise warroom.AgentError("no model answers")
+
+def die_once():
+    if not os.path.exists("killed"):
+        pathlib.Path("killed").touch()
+        os.kill(os.getpid(), 9)
+    return "done"
+
+exits = after_a_repair(lambda: os._exit(0))
+segfaults = after_a_repair(lambda: ctypes.string_at(0))
+always_killed = after_a_repair(lambda: os.kill(os.getpid(), 9))
+waits = after_a_repair(wait_for_a_child)
+spins = after_a_repair(lambda: re.match("(a+)+$", "a" * 60 + "b"))
+cut_off = after_a_repair(no_model)
+killed_once = after_a_repair(die_once)
+
+def odd(seen):
+    return [(each for each in ()), {"action_type": warroom.ActionType.NOOP}, "done"][seen.current_step]
 """
 CLUSTER = """
 import sys
@@ -145,16 +167,62 @@ def test_a_killed_eval_leaves_nothing_running_and_resumes(tmp_path, start, numbe
     assert after[: len(before)] == before and sorted(each["seed"] for each in after) == list("012345")
 
 
-def test_an_agent_that_kills_its_process_or_hangs_spoils_only_its_own_episode(tmp_path, start):
-    code, _, errors = finish(start("--agents", "mine:fatal,declare", "--tasks", "easy_1", "--seeds", "0"))
-    assert code == 1 and "worker was lost" in errors
-    code, _, errors = finish(start("--agents", "mine:stuck", "--tasks", "easy_1", "--seeds", "0", "--timeout", "2"))
-    assert code == 1 and "longer than --timeout" in errors
-    assert {each["agent"]: (each["status"], bool(each["score"])) for each in results(tmp_path)} == {
-        "declare": ("graded", True),
-        "mine:fatal": ("error", False),
-        "mine:stuck": ("error", False),
-    }
+def play_each(start, *names):
+    agents = ",".join(f"mine:{name}" for name in names)
+    return finish(
+        start("--agents", agents, "--tasks", "fault:cache_down", "--seeds", "0", "--jobs", "1", "--timeout", "3")
+    )
+
+
+def test_an_agent_that_hangs_or_dies_is_graded_as_it_stands_and_not_played_again(tmp_path, start):
+    problems = {"exits": "status 0", "segfaults": "status -11", "always_killed": "status -9"}
+    problems |= {"waits": "longer than --timeout", "spins": "longer than --timeout"}
+    assert play_each(start, *problems)[0] == 0
+    rows = results(tmp_path)
+    for each, problem in zip(rows, problems.values(), strict=True):
+        assert (each["status"], each["recovered"], each["steps"]) == ("graded", "true", "1")
+        assert problem in each["problem"]
+        assert History.load(tmp_path / "out" / each["history"]).grade.score == float(each["score"])
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert gone([psutil.Process(int((tmp_path / "child").read_text()))])
+    assert "0 episodes to play" in play_each(start, *problems)[2] and results(tmp_path) == rows
+
+
+def test_a_dead_model_server_and_a_kill_from_outside_are_not_held_against_the_agent(tmp_path, start):
+    assert play_each(start, "cut_off", "killed_once", "odd")[0] == 1
+    assert [(each["status"], each["steps"], each["problem"]) for each in results(tmp_path)] == [
+        ("error", "1", "the agent failed: no model answers"),
+        ("graded", "2", ""),
+        ("graded", "3", ""),
+    ]
+
+
+def test_an_inconclusive_episode_is_played_again_and_a_last_row_with_no_newline_is_kept(tmp_path, start):
+    plan = ("--agents", "declare", "--tasks", "easy_1", "--jobs", "1", "--seeds")
+    finish(start(*plan, "0-1"))
+    path, (first, last) = tmp_path / "out/results.csv", results(tmp_path)
+    path.write_text(path.read_text().replace(f"{first['score']},graded", ",inconclusive", 1).rstrip())
+    assert "1 episodes to play" in finish(start(*plan, "0"))[2]
+    kept, again = results(tmp_path)
+    assert kept == last and (again["seed"], again["score"]) == ("0", first["score"])
+
+
+def test_results_cut_at_any_byte_keep_every_row_that_has_all_its_cells(tmp_path):
+    rows = [row(seed=0), row(agent="é", seed=1, history="h.json", problem='a, "é"')]
+    with open_results(tmp_path, {}) as store:
+        store.keep_all_but([])
+        for each in rows:
+            store.add(each)
+    path = tmp_path / "results.csv"
+    content = path.read_bytes()
+    first_end, last_cell = content.index("\né".encode()), content.index(b"h.json,") + len(b"h.json,")
+    for size in range(content.index(b"\n"), len(content)):
+        path.write_bytes(content[:size])
+        assert [each.seed for each in read_rows(path)] == [0, 1][: (size >= first_end) + (size >= last_cell)]
+    assert read_rows(path) == rows
+    path.write_bytes(content.replace(b",1,0.5,", b",1,high,").rstrip())
+    with pytest.raises(Refused, match=r"results.csv:3: score"):
+        read_rows(path)
 
 
 def test_a_machine_that_cannot_build_stacks_stops_the_eval_and_loses_no_episode(tmp_path, start):

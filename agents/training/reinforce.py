@@ -93,7 +93,10 @@ def _play(network: Network, runtime: str, options: Options, dice: int) -> tuple[
     def script(seat: Seat) -> None:
         choices.extend(episode(network, seat.desk, torch.Generator().manual_seed(dice)))
 
-    return choices, play(Agent("reinforce", script), Here(runtime), options).grade
+    played = play(Agent("reinforce", script), Here(runtime), options)
+    if played.crash:
+        raise HarnessError(played.crash)
+    return choices, played.grade
 
 
 def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str) -> None:
