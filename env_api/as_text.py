@@ -8,14 +8,16 @@ from warroom.harness.actions.model import parameters_schema
 from warroom.harness.actions.table import SPECS
 from warroom.harness.observation import Observation, ServiceStatus
 
+DUTY = (
+    "You are the on-call engineer of a live payments stack. Each action uses one step, and the steps are limited. "
+    "Look before you change anything: needless changes lower the score, and so does losing or doubling a payment. "
+    "The alert may be a false alarm. A repair must last through a restart. When service is back, end with "
+    "declare_healthy, naming the root causes that you found"
+)
+
 
 def rules() -> str:
-    return (
-        "You are the on-call engineer of a live payments stack. Each action uses one step, and the steps are limited. "
-        "Look before you change anything: needless changes lower the score, and so does losing or doubling a payment. "
-        "The alert may be a false alarm. A repair must last through a restart. When service is back, end with "
-        f"declare_healthy, naming the root causes that you found, from this list: {', '.join(faults())}."
-    )
+    return f"{DUTY}, from this list: {', '.join(faults())}."
 
 
 def console_rules() -> str:

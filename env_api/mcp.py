@@ -11,14 +11,68 @@ from typing import Any
 import uvloop
 from mcp import types
 from mcp.server.lowlevel import Server
+from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.stdio import stdio_server
+from pydantic import AnyUrl
 
 from warroom.env_api import as_text
 from warroom.env_api.session import Session
-from warroom.harness.actions.table import SPECS
+from warroom.faults.registry import faults
+from warroom.faults.tasks import find_task
+from warroom.harness.actions.table import SPECS, ActionType
+from warroom.harness.errors import Refused
 from warroom.harness.observation import Grade, Observation
 from warroom.harness.options import Options
 from warroom.harness.pool import Pool
+
+PAGE = types.Resource(uri=AnyUrl("warroom://page"), name="page", description="The page that woke you, and the rules")
+INSTRUCTIONS = (
+    f"{as_text.DUTY}. Its parameter root_cause lists the names. Start by reading the resource {PAGE.uri}, which holds "
+    "the page and the rules, and costs no step. If you cannot, start with a look: the first result holds them too."
+)
+"""A common client cuts these at 2 KB, so they hold nothing that grows with the incident or the catalogue."""
+
+
+class SavedEpisode:
+    """An episode that is staged in the background, and whose history is on disk after each step."""
+
+    def __init__(self, pool: Pool, options: Options, folder: Path) -> None:
+        self._session, self._folder = Session(pool, files_too=True), folder
+        self._staging = asyncio.create_task(self._session.reset(options.model_dump()))
+        self._steps: list[asyncio.Task[Observation]] = []
+
+    async def first_observation(self) -> Observation:
+        return await asyncio.shield(self._staging)
+
+    async def step(self, action: dict[str, Any]) -> Observation:
+        """A cancelled call must not leave a change made and not counted, or a step taken and not saved."""
+        self._steps.append(task := asyncio.create_task(self._step(action)))
+        return await asyncio.shield(task)
+
+    async def _step(self, action: dict[str, Any]) -> Observation:
+        await self._staging
+        observation = (await self._session.step(action)).observation
+        try:
+            self._save()
+        except OSError as error:  # The step was taken, so its result is still due.
+            print(f"The history could not be saved: {error}", file=sys.stderr)
+        return observation
+
+    async def finish(self) -> None:
+        """Grades an episode that was begun as it stands. Raises what kept it from being staged or saved."""
+        if not self._steps and (self._staging.cancel() or self._staging.cancelled()):
+            return
+        await self._staging
+        await asyncio.gather(*self._steps, return_exceptions=True)
+        if self._session.state.step_count:
+            await self._session.grade()
+            print(f"History: {self._save()}", file=sys.stderr)
+
+    def _save(self) -> Path:
+        history = self._session.history
+        history.agent = "mcp"
+        history.save(path := self._folder / f"mcp-{history.options.episode_id}.json")
+        return path
 
 
 def _outcome(grade: Grade) -> str:
@@ -28,40 +82,39 @@ def _outcome(grade: Grade) -> str:
     return f"Score {grade.score:.3f}: {'' if grade.recovered else 'not '}recovered, {'' if grade.safe else 'not '}safe."
 
 
-def _save(session: Session, folder: Path) -> None:
-    history = session.history
-    history.agent = "mcp"
-    history.save(path := folder / f"mcp-{history.options.episode_id}.json")
-    print(f"History: {path}", file=sys.stderr)
+async def _list_tools() -> list[types.Tool]:
+    tools = {
+        tool["name"]: types.Tool(
+            name=tool["name"],
+            description=tool["description"],
+            inputSchema=tool["parameters"],
+            annotations=types.ToolAnnotations(readOnlyHint=SPECS[tool["name"]].kind == "look", openWorldHint=False),
+        )
+        for tool in as_text.tools()
+    }
+    root_cause = tools[ActionType.DECLARE_HEALTHY].inputSchema["properties"]["root_cause"]
+    root_cause["description"] += f": {', '.join(faults())}"
+    return list(tools.values())
 
 
-def _server(session: Session, first: Observation, folder: Path) -> Server:
-    page = f"{as_text.rules()}\n\n{as_text.describe(first)}"
-    server: Server = Server("warroom", version("warroom"), instructions=page)
-    # Not every client shows its model the instructions, so the first result repeats the page.
+async def _list_resources() -> list[types.Resource]:
+    return [PAGE]
+
+
+def _server(episode: SavedEpisode) -> Server:
+    server: Server = Server("warroom", version("warroom"), instructions=INSTRUCTIONS)
+    # Not every client lets its model read resources, so the first result repeats the page.
     shown: Observation | None = None
 
-    async def list_tools() -> list[types.Tool]:
-        return [
-            types.Tool(
-                name=tool["name"],
-                description=tool["description"],
-                inputSchema=tool["parameters"],
-                annotations=types.ToolAnnotations(readOnlyHint=SPECS[tool["name"]].kind == "look", openWorldHint=False),
-            )
-            for tool in as_text.tools()
-        ]
-
-    async def step(action: dict[str, Any]) -> Observation:
-        observation = (await session.step(action)).observation
-        if observation.grade:
-            _save(session, folder)
-        return observation
+    async def read_resource(uri: AnyUrl) -> list[ReadResourceContents]:
+        if uri != PAGE.uri:
+            raise Refused(f"the only resource is {PAGE.uri}")
+        page = as_text.describe(await episode.first_observation())
+        return [ReadResourceContents(f"{as_text.rules()}\n\n{page}", "text/plain")]
 
     async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         nonlocal shown
-        # A cancelled call must not leave a change made and not counted, or an episode ended and not saved.
-        observation = await asyncio.shield(step(arguments | {"action_type": name}))
+        observation = await episode.step(arguments | {"action_type": name})
         text, shown = as_text.describe(observation, shown), observation
         if observation.grade:
             text += f"\n{_outcome(observation.grade)}"
@@ -69,26 +122,40 @@ def _server(session: Session, first: Observation, folder: Path) -> Server:
             content=[types.TextContent(type="text", text=text)], isError=bool(observation.error)
         )
 
-    server.list_tools()(list_tools)  # type: ignore[no-untyped-call]
+    server.list_tools()(_list_tools)  # type: ignore[no-untyped-call]
+    server.list_resources()(_list_resources)  # type: ignore[no-untyped-call]
+    server.read_resource()(read_resource)  # type: ignore[no-untyped-call]
     server.call_tool(validate_input=False)(call_tool)  # A wrong action must cost a step here as it does anywhere.
     return server
+
+
+async def _finish_on_signal(episode: SavedEpisode) -> None:
+    """The process then dies of the signal, as a read of stdin cannot be interrupted. The supervisor cleans up."""
+    received: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(each, received.put_nowait, each)
+    number = await received.get()
+    try:
+        await episode.finish()
+    finally:
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
 
 
 async def _serve(options: Options, runtime: str, folder: Path) -> None:
     async with contextlib.AsyncExitStack() as cleanup:
         cleanup.push_async_callback((pool := Pool(runtime)).close)
-        session = Session(pool, files_too=True)
-        server = _server(session, await session.reset(options.model_dump()), folder)
+        episode = SavedEpisode(pool, options, folder)
+        cleanup.callback(asyncio.create_task(_finish_on_signal(episode)).cancel)
+        cleanup.push_async_callback(episode.finish)
+        server = _server(episode)
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
-        if session.busy or (session.state.step_count and not session.state.done):
-            await session.grade()
-            _save(session, folder)
 
 
 def serve(options: Options, runtime: str, folder: Path) -> None:
     """Returns when the client leaves. An episode that it began and left unfinished is graded as it stands."""
+    if options.task_id:
+        find_task(options.task_id, files_too=True)
     folder.mkdir(parents=True, exist_ok=True)
-    # A read of stdin cannot be interrupted. The stack's supervisor cleans up after a process that is killed.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     uvloop.run(_serve(options, runtime, folder))
