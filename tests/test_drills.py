@@ -108,6 +108,23 @@ def test_an_abandoned_drill_frees_its_stack_and_records_survive_a_restart(server
     assert "the server has restarted" in later.get("room").json()["detail"]
 
 
+def test_a_running_drill_is_hidden_from_every_server_and_is_interrupted_by_kill_9(server, tmp_path):
+    other = Seat(server(), "none")
+    seat = Seat(server(), task="easy_1", seed=2)
+    seat.post("room/hint").raise_for_status()
+    seat.act("report still looking")
+    record = next(tmp_path.glob("data/drills/*.drill.json")).name.partition(".")[0]
+    for each in (seat, other):
+        assert each.get("past").json() == {"drills": [], "problems": []}
+        assert {each.get(f"past/{record}{part}").status_code for part in ("", "/history")} == {422}
+    server.process.kill()
+    server.process.wait(60)
+
+    assert [(each["ending"], each["score"]) for each in other.get("past").json()["drills"]] == [("interrupted", None)]
+    timeline = other.get(f"past/{record}").json()["debrief"]["timeline"]
+    assert [event["kind"] for event in timeline] == ["page", "hint", "status"]
+
+
 def test_a_live_drill_on_the_standing_stack_counts_time_and_takes_up_an_injected_fault(server, tmp_path):
     url = server("--standing", "local")
     seat = Seat(url, task="easy_1", seed=1, standing=True)

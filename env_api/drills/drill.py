@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import secrets
 import time
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, Literal
 from uuid import uuid4
 
 from warroom.env_api.drills.panels import Look, Panel, free_look, panel_of
-from warroom.env_api.drills.records import Cause, Ending, Moment, Record
+from warroom.env_api.drills.records import Cause, Ending, Moment, Record, Records
 from warroom.env_api.session import Session
 from warroom.faults.tasks import tasks
 from warroom.harness.actions.model import Action
@@ -20,6 +21,8 @@ from warroom.harness.ticker import TICK_S as STACK_TICK_S
 from warroom.observability.alerts import Signals
 
 TICK_S = 1
+SAVE_EVERY_TICKS = 30
+"""A drill is also saved whenever someone acts."""
 FALSE_ALARM_HINTS = (
     "Start from what customers get. Does any of their requests fail?",
     "A warning or a ticket is a claim. Look for the harm that it would cause if it were true.",
@@ -36,6 +39,8 @@ CHARTED = {
         ("payments", "cpu_percent"),
     ],
 }
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,13 @@ def danger(given: object) -> str | None:
 class Drill:
     """Takes a session with a running episode. Closing the session is left to whoever owns it."""
 
-    def __init__(self, session: Session, *, own_clock: bool = True) -> None:
+    def __init__(self, session: Session, records: Records, *, own_clock: bool = True) -> None:
         """``own_clock`` is false for an incident that the standing stack is ticking already."""
         assert session.drawn
         self._own_clock = own_clock
+        self._records = records
+        self._saved_at: tuple[int, ...] | None = None
+        self._ended = False
         self.id = uuid4().hex
         self.session = session
         self.episode = session.episode
@@ -117,6 +125,7 @@ class Drill:
             with contextlib.suppress(WrongMoment):
                 await self.session.tick()
         self._sample()
+        await self.save_progress()
         await asyncio.sleep(max(0, began + TICK_S - time.monotonic()))
 
     async def act(self, given: Any, who: str) -> Entry:
@@ -136,6 +145,7 @@ class Drill:
                 step.ticks_played, who, "change" if step.changed else "look", line, seen.output, seen.error, panel
             )
         self.feed.append(entry)
+        await self.save_progress()
         return entry
 
     async def look(self, look: Look, who: str) -> Panel:
@@ -145,14 +155,16 @@ class Drill:
         entry = await self.act(look.action(), who)
         return entry.panel or {"panel": look.panel, "error": entry.error or "The drill is over."}
 
-    def hint(self, who: str) -> Entry:
+    async def hint(self, who: str) -> Entry:
         self._must_be_running()
         if (taken := self.history.hints_taken) >= len(self.hints):
             raise Refused("no hint is left")
         self.history.hints_taken += 1
         self._note("hint", who, self.hints[taken])
-        self.feed.append(Entry(len(self.history.ticks), who, "hint", f"Hint {taken + 1} of 3", self.hints[taken]))
-        return self.feed[-1]
+        entry = Entry(len(self.history.ticks), who, "hint", f"Hint {taken + 1} of 3", self.hints[taken])
+        self.feed.append(entry)
+        await self.save_progress()
+        return entry
 
     async def add_fault(self, name: str, who: str) -> None:
         """The feed says nothing of it."""
@@ -160,6 +172,22 @@ class Drill:
         await self.session.add_fault(name)
         self._note("fault", who, f"{self.faults[-1].name} on {self.faults[-1].target}")
         self._sample()
+        await self.save_progress()
+
+    async def save_progress(self) -> None:
+        """Saves the drill as interrupted, which it will have been if this process is killed."""
+        progress = len(self.history.steps), len(self._moments), len(self.history.ticks) // SAVE_EVERY_TICKS, self.over
+        if progress != self._saved_at and not self._ended:
+            self._saved_at = progress
+            try:
+                await self._records.save(self.record("interrupted"), self.history, running=True)
+            except (OSError, ValueError) as error:
+                logger.warning("A running drill could not be saved, and goes on: %s", error)
+
+    async def end(self, record: Record) -> None:
+        """Saves the drill for the last time, and lets it be listed."""
+        self._ended = True
+        await self._records.save(record, self.history)
 
     def record(self, ending: Ending) -> Record:
         history, grade = self.history, self.history.grade

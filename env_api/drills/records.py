@@ -1,9 +1,13 @@
 """What is kept of a drill: a small record, and beside it the ordinary history that ``warroom replay`` reads."""
 
+import asyncio
+import contextlib
+import fcntl
 import inspect
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from pydantic import BaseModel
 
@@ -68,21 +72,48 @@ class Record(BaseModel):
 
 
 class Records:
+    """A running drill is on disk too, but holds the answer. A lock hides it for as long as its process lives."""
+
     def __init__(self) -> None:
         self.folder = DataSettings().warroom_data / "drills"
+        self._locks: dict[str, BinaryIO] = {}
+        self._writer = ThreadPoolExecutor(1, "drills")  # With one thread, no save overtakes an earlier one.
 
     def history_path(self, record_id: str) -> Path:
         return self.folder / f"{record_id}.history.json"
 
-    def save(self, record: Record, history: History | None = None) -> None:
+    async def save(self, record: Record, history: History | None = None, *, running: bool = False) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._writer, self._write, record, history, running)
+
+    def _write(self, record: Record, history: History | None, running: bool) -> None:
         """The record comes last and appears whole, so one that is listed can be opened."""
-        if history:
-            history.save(self.history_path(record.id))
-        replace(self.folder / f"{record.id}.drill.json", record.model_dump_json(indent=1).encode())
+        if running and record.id not in self._locks:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._locks[record.id] = self._lock_path(record.id).open("wb")
+            fcntl.flock(self._locks[record.id], fcntl.LOCK_EX)
+        try:
+            if history:
+                history.save(self.history_path(record.id))
+            replace(self.folder / f"{record.id}.drill.json", record.model_dump_json(indent=1).encode())
+        finally:
+            if not running and record.id in self._locks:
+                self._locks.pop(record.id).close()
+                self._lock_path(record.id).unlink(missing_ok=True)
+
+    def _lock_path(self, record_id: str) -> Path:
+        return self.folder / f".{record_id}.lock"
+
+    def _is_running(self, record_id: str) -> bool:
+        try:
+            with contextlib.suppress(FileNotFoundError), self._lock_path(record_id).open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        return False
 
     def load(self, record_id: str) -> Record:
         path = self.folder / f"{record_id}.drill.json"
-        if not _ID.fullmatch(record_id) or not path.is_file():
+        if not _ID.fullmatch(record_id) or not path.is_file() or self._is_running(record_id):
             raise Refused(f"there is no past drill {record_id[:50]!r}")
         return parse(Record, read_at_most(path, MAX_FILE_BYTES), path.name)
 
@@ -90,8 +121,10 @@ class Records:
         """The records, newest first, and what is wrong with each that cannot be read."""
         records, problems = [], []
         for path in self.folder.glob("*.drill.json"):
+            if self._is_running(record_id := path.name.removesuffix(".drill.json")):
+                continue
             try:
-                records.append(self.load(path.name.removesuffix(".drill.json")))
+                records.append(self.load(record_id))
             except Refused as refusal:
                 problems.append(str(refusal))
         return sorted(records, key=lambda record: record.started_at, reverse=True), problems

@@ -101,14 +101,14 @@ class Rooms:
             async with self._hub.standing.claiming:
                 drill = await self._on_standing(self._hub.standing.session, options, start)
                 self._hub.standing.hand_over()
-                return self._run(drill, start)
+                return await self._run(drill, start)
         session = self._hub.open()
         try:
             await session.reset(options, live=start.live)
         except BaseException:
             await self._hub.close(session)
             raise
-        return self._run(Drill(session), start)
+        return await self._run(Drill(session, self._records), start)
 
     async def _on_standing(self, session: Session, options: dict[str, Any], start: Start) -> Drill:
         """An incident that was injected there is taken up as it is."""
@@ -117,15 +117,16 @@ class Rooms:
         if session.running:
             if start.facilitate:
                 raise WrongMoment("an injected incident is running, and a facilitator would see its answer; join it")
-            return Drill(session, own_clock=False)
+            return Drill(session, self._records, own_clock=False)
         await session.reset(options, live=start.live)
-        return Drill(session)
+        return Drill(session, self._records)
 
-    def _run(self, drill: Drill, start: Start) -> Room:
+    async def _run(self, drill: Drill, start: Start) -> Room:
         room = Room(drill, start.facilitate, start.standing)
         self.open |= dict.fromkeys(filter(None, (room.responder_key, room.facilitator_key)), room)
         self._running.add(task := asyncio.create_task(self._live_out(room)))
         task.add_done_callback(self._running.discard)
+        await drill.save_progress()
         return room
 
     async def _live_out(self, room: Room) -> None:
@@ -144,7 +145,7 @@ class Rooms:
             self.repairing.add(record.id)
             try:
                 record.repair = await play_reference(self._hub.pool, drill.history.options, drill.faults)
-                self._records.save(record)
+                await self._records.save(record)
             finally:
                 self.repairing.discard(record.id)
 
@@ -156,7 +157,7 @@ class Rooms:
         elif not drill.over:
             await drill.session.close("the drill ended")
         try:
-            await asyncio.to_thread(self._records.save, drill.record(ending), drill.history)
+            await drill.end(drill.record(ending))
             outcome = {"record": drill.id}
         except Exception as error:
             logger.exception("A drill could not be saved")

@@ -141,7 +141,7 @@ def _drill_routes(rooms: Rooms) -> APIRouter:
 
     @router.post("/room/hint")
     async def hint(seat: Seated) -> dict[str, str]:
-        return {"hint": seat.room.drill.hint(seat.who).output}
+        return {"hint": (await seat.room.drill.hint(seat.who)).output}
 
     @router.post("/room/fault")
     async def add_fault(seat: Seated, name: Annotated[str, Body(embed=True, max_length=200)]) -> dict[str, str]:

@@ -99,7 +99,7 @@ class Terminal(Completer):
         elif word.lower() == "causes":
             self._causes(rest.strip())
         elif word.lower() == "hint":
-            self._say(drill.hint(WHO).output, "magenta")
+            self._say((await drill.hint(WHO)).output, "magenta")
         elif (why := danger(line)) and (await self._ask(f"That means {why}. Go on? [y/N] ")).lower() not in (
             "y",
             "yes",
@@ -149,7 +149,7 @@ async def _drill(task: str | None, seed: int | None, live: bool, pool: Pool) -> 
     console, records, session = Console(highlight=False), Records(), Session(pool, files_too=True)
     with console.status("Starting a stack, and breaking it"):
         await session.reset({"task_id": task or surprise(), "seed": seed}, live=live)
-    played = Drill(session)
+    played = Drill(session, records)
     await Terminal(played, console).run()
     await session.close()
     record = played.record("abandoned")
@@ -160,7 +160,7 @@ async def _drill(task: str | None, seed: int | None, live: bool, pool: Pool) -> 
         console.print(Markdown(_harmless(postmortem(debrief(played.history, record)))))
     finally:
         try:
-            records.save(record, played.history)
+            await played.end(record)
         except OSError as error:
             raise Refused(f"cannot save the drill in {records.folder}: {error.strerror}; set WARROOM_DATA") from None
     console.print(Text(f"\nSaved as {records.history_path(record.id)}", "dim"), soft_wrap=True)
