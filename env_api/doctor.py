@@ -9,8 +9,8 @@ import docker
 import psutil
 
 from warroom.env_api.library import make_env
-from warroom.faults.registry import faults
-from warroom.faults.tasks import tasks
+from warroom.faults.registry import broken_plug_ins, faults
+from warroom.faults.tasks import broken_task_files, tasks
 from warroom.harness import machine
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes import folders, programs
@@ -28,6 +28,8 @@ class Finding:
 
 
 def _catalogue() -> str:
+    if problems := [*broken_plug_ins().values(), *broken_task_files().values()]:
+        raise HarnessError("; ".join(problems))
     return f"{len(faults())} faults and {len(tasks())} tasks load"
 
 

@@ -55,7 +55,7 @@ def serve(
     token = os.environ.get("WARROOM_TOKEN") or None
     if not (is_loopback(host) or token or open_access):
         raise Refused(f"anyone who can reach {host} could run sessions: set WARROOM_TOKEN, or pass --open")
-    tasks()  # A mistake in a task file or a setting stops the start, not a request.
+    tasks()  # A mistake in a plug-in, a task file or a setting shows at the start, not in a request.
     telemetry.read_settings()
     hub = Hub(Pool(runtime, min(WARM_STACKS.get(runtime, 0), max_sessions), max_sessions), _idle_limit_s(), standing)
     listener = _listen(host, port)

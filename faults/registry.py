@@ -2,17 +2,22 @@
 
 import importlib
 import inspect
+import logging
 import pkgutil
+from collections.abc import Container
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 
 from warroom.faults import catalogue
+from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused
 
 CATALOGUE_VERSION = 1
 """Rises whenever a change to the faults, the stack or the grade could change a score."""
 ENTRY_POINT_GROUP = "warroom.faults"
+
+logger = logging.getLogger(__name__)
 
 
 @cache
@@ -31,24 +36,47 @@ def built_in() -> dict[str, type[Fault]]:
     return {fault.name: fault for fault in sorted(found, key=lambda fault: fault.name)}
 
 
+def _load(entry: EntryPoint, taken: Container[str]) -> type[Fault]:
+    try:
+        fault = entry.load()
+    except (Exception, SystemExit) as error:
+        raise Refused(f"cannot be loaded: {type(error).__name__}: {error}") from error
+    if not (inspect.isclass(fault) and issubclass(fault, Fault)) or inspect.isabstract(fault):
+        raise Refused("is not a Fault with inject, runbook and trap")
+    if missing := [name for name in Fault.__annotations__ if not hasattr(fault, name)]:
+        raise Refused(f"does not declare {', '.join(missing)}")
+    if not (isinstance(fault.name, str) and isinstance(fault.family, Family)):
+        raise Refused("needs text as its name, and a warroom.Family as its family")
+    if fault.name in taken:
+        raise Refused(f"takes the name {fault.name}, which is in use")
+    return fault
+
+
 @cache
-def faults() -> dict[str, type[Fault]]:
-    found = dict(built_in())
-    for entry in entry_points(group=ENTRY_POINT_GROUP):
+def _with_plug_ins() -> tuple[dict[str, type[Fault]], dict[str, str]]:
+    found, broken = dict(built_in()), {}
+    for entry in {entry.value: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}.values():
         try:
-            fault = entry.load()
-        except Exception as error:
-            raise Refused(f"the fault plug-in {entry.value} cannot be loaded: {error}") from error
-        if not (inspect.isclass(fault) and issubclass(fault, Fault)) or inspect.isabstract(fault):
-            raise Refused(f"the plug-in {entry.value} is not a Fault with inject, runbook and trap")
-        if missing := [name for name in Fault.__annotations__ if not hasattr(fault, name)]:
-            raise Refused(f"the fault plug-in {entry.value} does not declare {', '.join(missing)}")
-        if found.setdefault(fault.name, fault) is not fault:
-            raise Refused(f"the fault plug-in {entry.value} takes the name {fault.name}, which is in use")
-    return found
+            fault = _load(entry, found)
+            found[fault.name] = fault
+        except Refused as refusal:
+            broken[entry.name.lower()] = problem = f"the fault plug-in {entry.value} {refusal}"
+            logger.warning("warroom: left out, as %s", problem)
+    return found, broken
+
+
+def faults() -> dict[str, type[Fault]]:
+    """A broken plug-in is left out, with one warning."""
+    return _with_plug_ins()[0]
+
+
+def broken_plug_ins() -> dict[str, str]:
+    """What is wrong with each, by the name of its entry point."""
+    return _with_plug_ins()[1]
 
 
 def fault_named(name: str) -> type[Fault]:
     if name.lower() not in faults():
-        raise Refused(f"unknown fault {name[:50]!r}; choose from: {', '.join(faults())}")
+        unknown = f"unknown fault {name[:50]!r}; choose from: {', '.join(faults())}"
+        raise Refused(broken_plug_ins().get(name.lower(), unknown))
     return faults()[name.lower()]

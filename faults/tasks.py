@@ -1,5 +1,6 @@
 """Tasks as data: the named ones, ``fault:NAME``, and users' own files."""
 
+import logging
 import os
 from functools import cache
 from importlib.resources import files
@@ -22,6 +23,8 @@ MAX_FILE_BYTES = 65_536
 MAX_ALIASES = 10
 """Aliases of aliases let a few lines stand for billions of values."""
 SUFFIXES = (".yaml", ".yml")
+
+logger = logging.getLogger(__name__)
 
 
 def choices(entry: str) -> list[Fault]:
@@ -73,18 +76,33 @@ class Task(BaseModel):
 
 
 @cache
-def tasks() -> dict[str, Task]:
-    """The named tasks, with those in the folder WARROOM_TASKS."""
+def _with_task_files() -> tuple[dict[str, Task], dict[str, str]]:
+    broken = {}
     named = yaml.safe_load(files("warroom.faults").joinpath("tasks.yaml").read_text())
     found = {task_id: Task.model_validate(fields | {"task_id": task_id}) for task_id, fields in named.items()}
     if folder := os.environ.get("WARROOM_TASKS"):
         if not Path(folder).is_dir():
             raise Refused(f"WARROOM_TASKS names {folder}, which is no folder")
         for path in sorted(path for path in Path(folder).iterdir() if path.suffix.lower() in SUFFIXES):
-            task = read_task(path)
+            try:
+                task = read_task(path)
+            except Refused as refusal:
+                broken[path.stem.lower()] = str(refusal)
+                logger.warning("warroom: left out %s", refusal)
+                continue
             if found.setdefault(task.task_id, task) is not task:
                 raise Refused(f"{path}: the name {task.task_id} is in use")
-    return found
+    return found, broken
+
+
+def tasks() -> dict[str, Task]:
+    """The named tasks, with those in the folder WARROOM_TASKS. A file with a mistake is left out, with one warning."""
+    return _with_task_files()[0]
+
+
+def broken_task_files() -> dict[str, str]:
+    """The mistake in each, by the name of its task."""
+    return _with_task_files()[1]
 
 
 def find_task(task_id: str, *, files_too: bool = False) -> Task:
@@ -98,7 +116,8 @@ def find_task(task_id: str, *, files_too: bool = False) -> Task:
         fields = {"task_id": f"fault:{entry}", "description": description, "faults": [entry], "decoys": "mixed"}
         return Task.model_validate(fields)
     if name not in tasks():
-        raise Refused(f"unknown task {task_id[:50]!r}; choose from: {', '.join(tasks())}, fault:NAME")
+        unknown = f"unknown task {task_id[:50]!r}; choose from: {', '.join(tasks())}, fault:NAME"
+        raise Refused(broken_task_files().get(name, unknown))
     return tasks()[name]
 
 

@@ -161,7 +161,7 @@ def evaluate(
     jobs: Annotated[int | None, Option(min=1, max=4096, help="Episodes at once. Default: 3 for 2 cores.")] = None,
     runtime: Runtime = RuntimeName.LOCAL,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Play on this Ray cluster.")] = None,
-    timeout: Annotated[int, Option(min=1, max=10**6, help="Seconds that one episode may take.")] = 3600,
+    timeout: Annotated[int, Option(min=1, max=10**6, help="Seconds that an agent may take for one episode.")] = 3600,
     split: Split = "all",
     rewards: Rewards = "score",
     oversight: Oversight = False,
@@ -234,9 +234,9 @@ def check(
     """Run the conformance suite on a fault or a task."""
     from warroom.agents import conformance
     from warroom.agents.plan import parse_seeds
-    from warroom.faults.registry import faults
+    from warroom.faults.registry import broken_plug_ins, faults
 
-    task_id = f"fault:{task}" if task.lower().partition("@")[0] in faults() else task
+    task_id = f"fault:{task}" if task.lower().partition("@")[0] in {*faults(), *broken_plug_ins()} else task
     failed = False
     for seed in parse_seeds(seeds):
         problems = conformance.check(task_id, seed, runtime.value)
