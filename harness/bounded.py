@@ -14,6 +14,7 @@ from pydantic_core import SchemaValidator, core_schema
 MAX_ITEMS = 50_000
 """The longest list. The longest episode has 12,000 ticks."""
 MAX_FIELDS = 200
+MAX_CHARS = 1_000_000
 FREE_CONTAINERS = 500_000
 BYTES_PER_CONTAINER = 64
 """A history has an object or a list for every 100 bytes or so."""
@@ -44,6 +45,8 @@ def _failing_fast(schema: Any) -> Any:
     match copy.get("type"):
         case "list" | "tuple" | "set" | "frozenset":
             return {"max_length": MAX_ITEMS} | copy | {"fail_fast": True}
+        case "str":
+            return {"max_length": MAX_CHARS} | copy
         case "dict":
             return copy | {"fail_fast": True}
         case "model" | "dataclass":

@@ -75,6 +75,8 @@ def test_the_viewer_refuses_damaged_uploads_and_then_opens_a_sound_one(server):
         ({"format": 1, "steps": [{}] * 330_000}, "is damaged"),
         (sound | {"steps": [step | {"observation": {}}] * 1001}, "1,001 steps"),
         (sound | {"rules": sound["rules"] | {"causes": ["x"] * 101}}, "101 causes"),
+        (sound | {"agent": "_* " * 400_000}, "at most 1000000 characters"),
+        (sound | {"steps": [step | {"action": "* " * 60_000}]}, "characters in one action"),
         (sound | {"ticks": [sound["ticks"][0] | {"paging": ["x"] * 9000}]}, "characters of alerts"),
         (sound | {"steps": [step | {"action": {"action_type": "dance"}}]}, "damaged or unknown"),
         (sound | {"steps": [step | {"observation": {"metrics_summary": {"a": {"b": deep}}}}]}, "damaged or unknown"),

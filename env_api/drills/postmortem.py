@@ -5,10 +5,12 @@ import re
 from warroom.env_api.drills.debrief import Debrief
 from warroom.env_api.drills.records import Repair
 
+ESCAPES = str.maketrans({each: f"\\{each}" for each in "\\`*[]<>|&~#$"})
+
 
 def _plain(text: str) -> str:
     """One line in which nothing is markup."""
-    return re.sub(r"[\\`*\[\]<>|&~#$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"(?<!\w)_|_(?!\w)", r"\\_", " ".join(text.split()).translate(ESCAPES))
 
 
 def _repair(repair: Repair) -> list[str]:

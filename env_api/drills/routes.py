@@ -163,6 +163,7 @@ def _check_counts(history: History) -> None:
     ticks = [*history.before, *history.ticks]
     for what, count, limit in (
         ("steps", len(history.steps), MAX_ACTIONS),
+        ("characters in one action", max((len(step.line) for step in history.steps), default=0), 100_000),
         ("causes", len(history.rules.causes), 100),
         ("requests in one tick", max((len(tick.requests) for tick in ticks), default=0), 1000),
         ("characters of alerts in one tick", max((len(" ".join(tick.paging)) for tick in ticks), default=0), 10_000),
@@ -172,9 +173,12 @@ def _check_counts(history: History) -> None:
 
 
 def _review_upload(upload: bytes) -> Response:
-    _check_counts(history := parse(History, upload, "the file"))
+    history = parse(History, upload, "the file")
     try:
+        _check_counts(history)
         return Response(to_json(_review(history), inf_nan_mode="null"), media_type="application/json")
+    except Refused:
+        raise
     except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
         raise Refused(f"the file has a step or a figure that is damaged or unknown: {error!s:.200}") from None
 
