@@ -67,9 +67,10 @@ def read_rows(path: Path) -> list[Row]:
         raise Refused(f"{path} is not UTF-8 text") from None
     reader = csv.reader(unread := io.StringIO(text, newline=""))
     try:
-        if (header := next(reader, None)) != list(Row.model_fields):
-            raise Refused(f"{path}:1: the columns must be {','.join(Row.model_fields)}")
-        for cells in filter(any, reader):
+        header = [name.strip().lower() for name in next(reader, [])]
+        if sorted(header) != sorted(Row.model_fields):
+            raise Refused(f"{path}:1: the columns must be these, separated by commas: {','.join(Row.model_fields)}")
+        for cells in (cells for cells in reader if "".join(cells).strip()):
             if len(cells) < len(header) and unread.tell() == len(text) and not text.endswith(("\n", "\r")):
                 break
             if len(cells) != len(header):

@@ -285,6 +285,10 @@ def test_results_keep_text_as_text_and_survive_a_spreadsheet(tmp_path):
     assert "'=1+1" in text
     path.write_text(text.replace("false", "FALSE") + "\n,,,\n", encoding="utf-8-sig", newline="\r\n")
     assert read_rows(path) == [kept]
+    with path.open("w") as file:
+        header, cells = csv.reader(text.splitlines())
+        csv.writer(file).writerows([[f" {name.title()}" for name in header[::-1]], ["  "], cells[::-1]])
+    assert read_rows(path) == [kept]
     with pytest.raises(Refused, match="catalogue_version 1, not 2"), open_results(tmp_path, {"catalogue_version": 2}):
         pass
     path.write_text(text + text.splitlines()[1] + "\n")
