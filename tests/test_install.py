@@ -5,10 +5,12 @@ import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import Distribution
 from pathlib import Path
 
 import httpx
 import pytest
+from packaging.requirements import Requirement
 
 from warroom import HarnessError
 from warroom.harness.runtimes import programs
@@ -42,6 +44,12 @@ def test_the_wheel_holds_every_file_and_no_other_package(unpacked):
     source = {f"{name}/{path}".removeprefix("package/") for name in FOLDERS for path in files(REPOSITORY / name)}
     assert files(unpacked / "warroom") == source - ONLY_FOR_COMPOSE
     assert [path.name for path in unpacked.iterdir() if path.suffix != ".dist-info"] == ["warroom"]
+
+
+def test_the_wheel_keeps_another_package_from_bringing_mcp_2(unpacked):
+    required = map(Requirement, Distribution.at(next(unpacked.glob("*.dist-info"))).requires)
+    [mcp] = (each for each in required if each.name == "mcp")
+    assert list(mcp.specifier.filter(["1.30.0", "2.0.0"])) == ["1.30.0"]
 
 
 def test_the_wheel_plays_and_serves_the_page_beside_a_users_own_services_and_faults(unpacked, server, tmp_path):
