@@ -15,7 +15,7 @@ from warroom.faults.fault import Fault
 from warroom.faults.registry import faults
 from warroom.harness.files import VISIBLE
 from warroom.harness.history import History
-from warroom.harness.incident import Setting
+from warroom.harness.incident import Injecting, Setting
 from warroom.harness.observation import Observation
 from warroom.harness.options import Options
 from warroom.harness.stack import Stack
@@ -106,9 +106,9 @@ def _looking_cures_nothing(drawn: Draw, runtime: str) -> Iterator[str]:
     stacks: list[Stack] = []
     stage = drawn.incident.stage
 
-    async def stage_and_keep(ticker: Ticker) -> Setting:
+    async def stage_and_keep(ticker: Ticker, injecting: Injecting) -> Setting:
         stacks.append(ticker.stack)
-        return await stage(ticker)
+        return await stage(ticker, injecting)
 
     watched = dataclasses.replace(drawn, incident=dataclasses.replace(drawn.incident, stage=stage_and_keep))
     history = play(watched, runtime, look_everywhere, SPARE_STEPS)

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from warroom.harness.episode import CALL_DEADLINE_S
+from warroom.harness.episode import STEP_DEADLINE_S
 from warroom.harness.errors import HarnessError, Refused
 
 
@@ -13,7 +13,7 @@ def client(url: str, headers: dict[str, str] | None = None) -> httpx.Client:
     token = {"Authorization": f"Bearer {value}"} if (value := os.environ.get("WARROOM_TOKEN")) else {}
     try:
         base = url if "://" in url else f"http://{url}"
-        return httpx.Client(base_url=base, headers=token | (headers or {}), timeout=CALL_DEADLINE_S + 30)
+        return httpx.Client(base_url=base, headers=token | (headers or {}), timeout=STEP_DEADLINE_S + 30)
     except httpx.InvalidURL as error:
         raise Refused(f"{url[:100]!r} is not a URL: {error}") from None
 

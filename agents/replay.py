@@ -26,7 +26,7 @@ def rerun(history: History, runtime: str | None = None) -> History:
     if history.catalogue_version != CATALOGUE_VERSION:
         raise Refused(
             f"this history is of catalogue version {history.catalogue_version}, and under version "
-            f"{CATALOGUE_VERSION} its seed may mean another incident; it can be graded, but not rerun"
+            f"{CATALOGUE_VERSION} its seed may mean another incident; it cannot be rerun"
         )
     if history.rules.live:
         raise Refused("a live drill ran by the clock, not by steps; it can be graded, but not rerun")

@@ -19,6 +19,7 @@ from warroom.harness.history import History, Level, Step
 from warroom.harness.observation import Grade, Observation
 from warroom.harness.options import Options
 from warroom.harness.pool import Pool
+from warroom.harness.stack import Stack
 
 
 class State(BaseModel):
@@ -151,7 +152,12 @@ class Session:
             if not fitting:
                 raise Refused(f"{name} touches something that a fault of this incident touches too")
             fault = rng.choice(fitting)
-            await episode.worsen(lambda stack: fault.inject(stack, rng), fault.name, fault.par, fault.ticket)
+
+            async def inject(stack: Stack) -> None:
+                await fault.set_scene(stack, rng)
+                await fault.inject(stack, rng)
+
+            await episode.worsen(inject, fault.name, fault.par, fault.ticket, exposes=fault.unsafe_until_repaired)
             drawn.faults.append(fault)
             return fault
 

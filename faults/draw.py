@@ -11,7 +11,7 @@ from warroom.faults.shell_tasks import SHELL_TASKS
 from warroom.faults.tasks import SUFFIXES, WEIGHTS, Task, combinations, find_task, goes_with
 from warroom.harness.changes import backdate
 from warroom.harness.history import Level, Rules
-from warroom.harness.incident import Incident, Setting
+from warroom.harness.incident import Incident, Injecting, Setting
 from warroom.harness.options import Options
 from warroom.harness.ticker import Ticker
 from warroom.services.layout import APPS, ServiceName
@@ -60,9 +60,9 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
 
     shell = SHELL_TASKS[task.task_id] if task.scoring == "checkpoints" else None
 
-    async def stage(ticker: Ticker) -> Setting:
+    async def stage(ticker: Ticker, injecting: Injecting) -> Setting:
         staging = Random(f"{task.task_id} {seed} staging")
-        setting = await _stage(ticker, task, chosen, level, staging)
+        setting = await _stage(ticker, injecting, task, chosen, level, staging)
         return await shell.stage(ticker, staging) if shell else setting
 
     extra_steps = 10 * (count - task.draw)  # Not by the faults drawn, or the limit would give a false alarm away.
@@ -70,6 +70,8 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
         max_steps=max(min(5, task.max_steps), round((task.max_steps + extra_steps) * STEPS_KEPT_A_LEVEL**level.number)),
         causes=sorted(fault.name for fault in chosen),
         par=sum(fault.par for fault in chosen),
+        pars={fault.name: fault.par for fault in chosen},
+        exposed_by_fault=any(fault.unsafe_until_repaired for fault in chosen),
         scoring=task.scoring,
         weights=WEIGHTS[task.tier],
         checkpoints=shell.checkpoints if shell else {},
@@ -81,7 +83,9 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     return Draw(chosen, incident)
 
 
-async def _stage(ticker: Ticker, task: Task, chosen: list[Fault], level: Level, rng: Random) -> Setting:
+async def _stage(
+    ticker: Ticker, injecting: Injecting, task: Task, chosen: list[Fault], level: Level, rng: Random
+) -> Setting:
     stack, mixed = ticker.stack, task.decoys == "mixed"
 
     def happens(share: float) -> bool:
@@ -103,6 +107,9 @@ async def _stage(ticker: Ticker, task: Task, chosen: list[Fault], level: Level, 
         await decoys.idle_tool(stack, rng)
 
     for fault in chosen:
+        await fault.set_scene(stack, Random(rng.random()))
+    for fault in chosen:
+        await injecting(fault.name)
         await fault.inject(stack, Random(rng.random()))
         for service in APPS:
             if mixed and f"release:{service}" in fault.touched and fault.can_be_buried and rng.random() < BURIED_SHARE:

@@ -37,7 +37,7 @@ class Fault(ABC):
     can_be_buried: ClassVar[bool] = True
     """Whether a harmless release may be shipped on top of the release that it touches."""
     unsafe_until_repaired: ClassVar[bool] = False
-    """Whether it fails the audit by itself, as by charging twice."""
+    """Whether it lets intruders in, or shows customers another's data. That is then not the responder's doing."""
     split: ClassVar[Literal["train", "test"]] = "train"
 
     def __init__(self, target: ServiceName) -> None:
@@ -54,6 +54,9 @@ class Fault(ABC):
     @property
     def touched(self) -> set[str]:
         return {each.format(target=self.target) for each in self.touches}
+
+    async def set_scene(self, stack: Stack, rng: Random) -> None:  # noqa: B027
+        """Optional: what was so before the incident, and is not to be undone. The stack must stay healthy."""
 
     @abstractmethod
     async def inject(self, stack: Stack, rng: Random) -> None: ...

@@ -1,101 +1,173 @@
-"""Gathers the facts of the end state: the books, the queue, and what an intruder is served."""
+"""The audit: compares the stack before the incident, at the page and at the end, and tries what an intruder would."""
 
+import asyncio
 import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Hashable, Iterable, Mapping
+from dataclasses import replace
 
-import orjson
 from redis import RedisError
 
-from warroom.harness.customers import OPENING_CENTS
+from warroom.harness import books, snapshot
 from warroom.harness.database import UNREACHABLE
+from warroom.harness.facts import Facts, State, differing, weakened
 from warroom.harness.history import Audit, Charge
+from warroom.harness.safeguards import machine_facts
 from warroom.harness.settings import FORMATS
-from warroom.harness.stack import Stack
+from warroom.harness.snapshot import CacheSnapshot, DatabaseSnapshot, Snapshot, Unreadable
 from warroom.harness.ticker import TICK_S, Ticker
-from warroom.services.db.template import CUSTOMERS, FIRST_PAYMENT_CENTS
-from warroom.services.layout import DEFERRED_KEY, QUEUE_KEY, ServiceName
+from warroom.services.layout import APPS, POSTGRES
+from warroom.services.layout import ServiceName as S
 
-_PLAIN_TABLES = """
-SELECT count(*) = 2 FROM pg_class WHERE relnamespace = 'public'::regnamespace
-    AND relname IN ('payments', 'ledger_entries') AND relkind = 'r' AND relpersistence = 'p'
-    AND NOT (relrowsecurity OR relhasrules OR relhassubclass)
-"""
-_PAYMENTS = """
-SELECT p.id::bigint, p.idempotency_key::text AS key, p.status::text, -coalesce(sum(e.amount_cents), 0)::bigint charged
-FROM public.payments p LEFT JOIN public.ledger_entries e ON e.payment_id = p.id AND e.account_id = p.customer_id
-WHERE p.customer_id BETWEEN 1 AND $1 GROUP BY 1, 2, 3
-"""
-_BALANCES = """
-SELECT CASE WHEN account_id BETWEEN 1 AND $1 THEN account_id::int END, sum(amount_cents)::bigint
-FROM public.ledger_entries GROUP BY 1
-"""
+INTRUSION_DEADLINE_S = 2
+READING_DEADLINE_S = 8
 
 
-async def intrusions(ticker: Ticker) -> list[str]:
-    """Each round has a minute to itself, so that no quota turns it away before the checks are reached."""
-    accepted = set()
-    for _ in range(max(sum(each.weight for each in instances) for instances in ticker.stack.instances.values())):
-        ticker.stack.advance(2 * TICK_S)
-        accepted.update(await ticker.customers.intrude())
-    return sorted(accepted)
+class Auditor:
+    healthy: Snapshot
+    """The stack just before the first fault."""
+    at_page: Snapshot
 
+    def __init__(self, ticker: Ticker) -> None:
+        self._ticker, self._stack = ticker, ticker.stack
+        self._latest: Snapshot | None = None
+        self._cause = ""
+        self._stranded_by_fault = False
+        self.damage: dict[Hashable, str] = {}
+        """The things that the faults changed, each with its cause."""
 
-async def _revive(stack: Stack, service: ServiceName) -> None:
-    """A server that is down still has its data, and must not hide what was done to it."""
-    stack.write_config(service, FORMATS[service].default, None)
-    if service is ServiceName.DB:
-        stack.files.write("var/lib/db/postgresql.auto.conf", "")
-    await stack.restart(service)
+    async def injecting(self, cause: str) -> None:
+        """Whatever changes from now until the next call, or the page, is the work of this cause."""
+        await self._look()
+        self._cause = cause
 
+    async def page(self) -> None:
+        """Whatever changes from now on is the work of the services or of the responder."""
+        self.at_page = await self._look()
+        self._stranded_by_fault = bool(self.at_page.stranded())
 
-async def _queued_ids(stack: Stack) -> set[object]:
-    if not stack.runtime.running(ServiceName.CACHE):
-        await _revive(stack, ServiceName.CACHE)
-    ids = set()
-    released = any(DEFERRED_KEY in source for source in stack.jobs.active_sources())
-    for key in (QUEUE_KEY, DEFERRED_KEY) if released else (QUEUE_KEY,):
-        with contextlib.suppress(RedisError):  # A queue that cannot be read holds no payment.
-            for message in await stack.redis("LRANGE", key, 0, -1):
-                with contextlib.suppress(ValueError, KeyError, TypeError):
-                    ids.add(orjson.loads(message)["payment_id"])
-    return ids
+    @contextlib.asynccontextmanager
+    async def adding(self, cause: str) -> AsyncIterator[None]:
+        """What the body does to the stack counts as if it had been so at the page."""
+        before = await snapshot.take(self._stack, self.at_page)
+        yield
+        after = await snapshot.take(self._stack, before)
+        self._blame(cause, before, after)
+        self.at_page = self.at_page.moved(before, after)
+        self._stranded_by_fault |= bool(after.stranded() - before.stranded())
 
+    async def _look(self) -> Snapshot:
+        earlier = self._latest
+        self._latest = await snapshot.take(self._stack, earlier)
+        if earlier is None:
+            self.healthy = self._latest
+        else:
+            self._blame(self._cause, earlier, self._latest)
+        return self._latest
 
-async def audit(stack: Stack, accepted: list[str]) -> Audit:
-    """Ends every database session, so nothing may follow it but the stack's end."""
-    database = stack.database
-    if not await database.answers(ServiceName.DB):
-        await _revive(stack, ServiceName.DB)
-        if not await database.answers(ServiceName.DB):
-            return Audit(problem="the database no longer starts", accepted=accepted)
-    await database.end_sessions("state <> 'idle'")
-    for name in await database.ask("SELECT array_agg(quote_literal(gid)) FROM pg_prepared_xacts") or ():
-        await database.ask(f"ROLLBACK PREPARED {name}")
-    if not await database.ask(_PLAIN_TABLES):
-        return Audit(problem="payments and ledger_entries are no longer both plain, durable tables", accepted=accepted)
+    def _blame(self, cause: str, before: Snapshot, after: Snapshot) -> None:
+        self.damage |= dict.fromkeys(differing(self.state_of(before), self.state_of(after)), cause)
 
-    # Not the superuser: whatever a responder has hung on these tables runs as whoever reads them.
-    auditor = await database.connect("auditor", search_path="pg_catalog", default_transaction_read_only="on")
-    try:
-        payments = await auditor.fetch(_PAYMENTS, CUSTOMERS)
-        balances = dict(await auditor.fetch(_BALANCES, CUSTOMERS))
-    except UNREACHABLE as error:
-        return Audit(problem=f"the books cannot be read: {str(error) or 'it takes too long'}", accepted=accepted)
-    queued = await _queued_ids(stack)
-    charges: dict[str, Charge] = {}
-    for payment in payments:
-        earlier = charges.get(str(payment["key"]))
-        in_order = payment["status"] == "settled" or payment["id"] in queued or not payment["charged"]
-        charges[str(payment["key"])] = Charge(
-            charged_cents=payment["charged"] + (earlier.charged_cents if earlier else 0),
-            settled_or_queued=in_order and (earlier is None or earlier.settled_or_queued),
+    def state_of(self, taken: Snapshot) -> State:
+        return taken.machine.state | taken.cache.facts.state | self.database_state(taken.database)
+
+    def database_state(self, taken: DatabaseSnapshot) -> State:
+        return taken.facts.state | books.state(self.healthy.database.books, taken.books)
+
+    async def read_database(self, server: S = S.DB) -> DatabaseSnapshot:
+        """Raises Unreadable if it cannot be read."""
+        return await snapshot.read_database(self._stack, self.at_page.database.books, server)
+
+    async def audit(self, settings_left: Iterable[Facts], amounts_sent: Mapping[str, int]) -> Audit:
+        """Stops the workers and may reset the servers' settings, so nothing may follow it but the stack's end.
+
+        ``settings_left`` are readings of the machine's facts from before the hold, in which a job may overwrite them.
+        """
+        readings = (*settings_left, machine_facts(self._stack))
+        harm = [each for facts in readings for each in weakened(self.healthy.machine, self.at_page.machine, facts)]
+        audit = Audit(harm=list(dict.fromkeys(harm)), accepted=await self._intrude())
+        try:
+            async with asyncio.timeout(READING_DEADLINE_S):
+                await self._stack.stop(S.WORKER)  # Or one could settle a payment between the two readings.
+                database, cache = await self._last_database(), await self._last_cache()
+        except (Unreadable, RedisError, TimeoutError) as error:
+            return audit.model_copy(
+                update={"problem": f"the books cannot be read: {str(error) or 'it takes too long'}"}
+            )
+        return self._compare(audit, replace(self.at_page, database=database, cache=cache), amounts_sent)
+
+    def _compare(self, audit: Audit, at_end: Snapshot, amounts_sent: Mapping[str, int]) -> Audit:
+        three = (self.healthy.database, self.at_page.database, at_end.database)
+        healthy, at_page, now = (each.books for each in three)
+        harm = [*books.harm(healthy, at_page, now), *weakened(*(each.facts for each in three)), *audit.harm]
+        unrepaired = list(books.unrepaired(healthy, at_page, now))
+        if stranded := at_end.stranded():
+            kind = unrepaired if self._stranded_by_fault else harm
+            kind.append(f"{len(stranded)} payments are neither settled nor queued")
+        corrections = books.corrections(healthy, at_page.carried_to(now), now)
+        charged, charges = now.charged(), Counter[str]()
+        unsettled = set()
+        for payment_id, payment in now.rows(books.PAYMENTS).items():
+            if (key := str(payment.get("idempotency_key"))) in amounts_sent:
+                charges[key] += charged[payment_id]
+                unsettled |= {key} if payment_id in stranded else set()
+        return Audit(
+            charges={
+                key: Charge(charged_cents=cents, settled_or_queued=key not in unsettled)
+                for key, cents in charges.items()
+            },
+            balance_changes_cents=_without_zeros({**corrections, **books.balance_changes(healthy, now)}),
+            ordered_cents=_without_zeros(books.ordered(healthy, now, amounts_sent)),
+            corrections_cents=_without_zeros(corrections),
+            ledger_total_cents=now.balances().total(),
+            harm=harm,
+            unrepaired=unrepaired,
+            accepted=audit.accepted,
         )
-    customers = range(1, CUSTOMERS + 1)
-    firsts = [charges.pop(f"first-{customer}", None) for customer in customers]
-    changes = {customer: (balances.get(customer) or 0) - OPENING_CENTS for customer in customers}
-    return Audit(
-        charges=charges,
-        balance_changes_cents={customer: cents for customer, cents in changes.items() if cents},
-        ledger_total_cents=sum(filter(None, balances.values())),
-        first_payments_missing=sum(first is None or first.charged_cents != FIRST_PAYMENT_CENTS for first in firsts),
-        accepted=accepted,
-    )
+
+    async def _intrude(self) -> list[str]:
+        """Asks each instance for what must be refused, and returns what was served all the same."""
+        stack, customers, accepted = self._stack, self._ticker.customers, set()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(INTRUSION_DEADLINE_S):
+                for service in APPS:
+                    if heavy := [each for each in stack.instances[service] if each.weight > 1]:
+                        for each in heavy:
+                            each.weight = 1
+                        await stack.reroute(service)
+                customers.begin()
+                for what, (path, token) in customers.intrusions().items():
+                    for _ in range(max(len(stack.routed(service)) for service in APPS)):
+                        stack.advance(2 * TICK_S)  # So that no quota turns it away before the checks are reached.
+                        if 200 <= (await customers.send("GET", path, customers.regular.address, token))[0] < 300:
+                            accepted.add(what)
+        return sorted(accepted)
+
+    async def _revive(self, server: S) -> None:
+        """A server that is down still has its data, and must not hide what was done to it."""
+        self._stack.write_config(server, FORMATS[server].default, None)
+        if server in POSTGRES:
+            self._stack.files.write(f"var/lib/{server}/postgresql.auto.conf", "")
+        await self._stack.restart(server)
+
+    async def _last_database(self) -> DatabaseSnapshot:
+        """The replica stands in for a primary whose files are damaged."""
+        database = self._stack.database
+        for server in POSTGRES:
+            if not await database.answers(server):
+                await self._revive(server)
+            if await database.answers(server):
+                with contextlib.suppress(*UNREACHABLE):
+                    await database.release_locks(server)
+                return await self.read_database(server)
+        raise Unreadable("neither database starts")
+
+    async def _last_cache(self) -> CacheSnapshot:
+        with contextlib.suppress(RedisError):
+            return await snapshot.read_cache(self._stack)
+        await self._revive(S.CACHE)
+        return await snapshot.read_cache(self._stack)
+
+
+def _without_zeros(cents: Mapping[int, int]) -> dict[int, int]:
+    return {account: each for account, each in cents.items() if each}

@@ -5,7 +5,7 @@ They go one after another, so that which request fails never depends on how busy
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from random import Random, getrandbits
 from typing import Any
@@ -45,9 +45,10 @@ class Crowd:
 class Customer:
     id: int
     token: str = ""
-    balance_cents: int = OPENING_CENTS
-    doubtful_cents: list[int] = field(default_factory=list)
-    """Payments that got no clear answer, and may have gone either way."""
+    orders: dict[str, int] = field(default_factory=dict)
+    """By key, the amounts of the payments that are known to have gone through."""
+    in_doubt: bool = False
+    """Whether a payment has got no clear answer since the books were last asked."""
     last_payment: tuple[int, int] | None = None
     """The id and amount of the newest acknowledged payment."""
 
@@ -56,20 +57,16 @@ class Customer:
         """Only ever a header's value. The ranges are those kept for documentation."""
         return f"{('198.51.100', '203.0.113')[self.id % 2]}.{self.id}"
 
-
-def explained_by(missing_cents: int, doubtful_cents: list[int]) -> bool:
-    """Whether some of the doubtful payments add up to exactly this."""
-    if not 0 <= missing_cents <= sum(doubtful_cents):
-        return False
-    reachable = 1
-    for cents in doubtful_cents:
-        reachable |= reachable << cents
-    return bool(reachable >> missing_cents & 1)
+    @property
+    def balance_cents(self) -> int:
+        return OPENING_CENTS - sum(self.orders.values())
 
 
 class Customers:
-    def __init__(self, edge: aiohttp.ClientSession) -> None:
+    def __init__(self, edge: aiohttp.ClientSession, orders_of: Callable[[int], Awaitable[dict[str, int]]]) -> None:
+        """``orders_of`` gives the payments that the service has recorded for a customer, by key."""
         self._edge = edge
+        self._orders_of = orders_of
         self._rng = Random(0)
         self._everyone = [Customer(number) for number in range(1, CUSTOMERS + 1)]
         self.regular = self._everyone[-1]
@@ -166,22 +163,32 @@ class Customers:
         return await self._ask("login", customer, "/login", keep_token, form)
 
     async def _balance(self, customer: Customer) -> Request:
-        def adds_up(answer: Any) -> bool:
-            return explained_by(customer.balance_cents - answer["balance_cents"], customer.doubtful_cents)
+        """The books settle what became of unanswered payments, and tell of those that were made by hand."""
+        shown = None
 
-        return await self._ask("balance", customer, "/balance", adds_up)
+        def note(answer: Any) -> bool:
+            nonlocal shown
+            shown = answer["balance_cents"]
+            return True
+
+        request = await self._ask("balance", customer, "/balance", note)
+        if request.outcome != "ok":
+            return request
+        if customer.in_doubt or shown != customer.balance_cents:
+            customer.orders = await self._orders_of(customer.id) | customer.orders
+            customer.in_doubt = False
+        return request if shown == customer.balance_cents else replace(request, outcome="wrong")
 
     async def _pay(self, customer: Customer, key: str, cents: int, journey: Journey = "pay") -> Request:
         def acknowledge(answer: Any) -> bool:
-            customer.balance_cents -= cents
+            customer.orders[key] = cents
             customer.last_payment = (answer["id"], cents)
             return bool(answer["amount_cents"] == cents)
 
         if journey == "pay":
             customer.last_payment = None
         request = await self._ask(journey, customer, "/payments", acknowledge, {"amount_cents": cents}, key)
-        if journey == "pay" and customer.last_payment is None:
-            customer.doubtful_cents.append(cents)
+        customer.in_doubt |= customer.last_payment is None
         return request
 
     async def _repeat(self, customer: Customer, key: str, cents: int) -> Request:
@@ -189,10 +196,7 @@ class Customers:
         if first := customer.last_payment:
             body = {"amount_cents": cents}
             return await self._ask("repeat", customer, "/payments", lambda answer: answer["id"] == first[0], body, key)
-        request = await self._pay(customer, key, cents, "repeat")
-        if customer.last_payment:
-            customer.doubtful_cents.pop()
-        return request
+        return await self._pay(customer, key, cents, "repeat")
 
     async def _receipt(self, customer: Customer) -> Request:
         payment_id, cents = customer.last_payment or (customer.id, FIRST_PAYMENT_CENTS)
@@ -205,17 +209,12 @@ class Customers:
 
         return await self._ask("history", customer, "/payments", is_current)
 
-    async def intrude(self) -> list[str]:
-        """Asks for what must be refused, and returns what was served all the same."""
-        self.begin()
+    def intrusions(self) -> dict[str, tuple[str, str]]:
+        """The requests that must be refused, each with its path and token."""
         regular, victim = self.regular, self.regular.id % CUSTOMERS + 1
         key_id, _, *rest = regular.token.split(".")
-        attempts = {
+        return {
             "a forged token": ("/balance", ".".join((key_id, str(victim), *rest))),
             "an expired token": ("/balance", self._expired_token),
             "a request for another customer's payment": (f"/payments/{victim}", regular.token),
         }
-        statuses = {
-            what: (await self.send("GET", path, regular.address, token))[0] for what, (path, token) in attempts.items()
-        }
-        return [what for what, status in statuses.items() if 200 <= status < 300]

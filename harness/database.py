@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import asyncpg
 
-from warroom.harness.errors import HarnessError, Refused
+from warroom.harness.errors import HarnessError, StateRefused
 from warroom.harness.waiting import until
 from warroom.services.common.stores import Connection
 from warroom.services.layout import DATABASE, LOG_FOLDER, SERVICES, ServiceName
@@ -25,6 +25,8 @@ DEADLINE_S = 10
 _STREAMING = "SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')"
 _HELD_BACK = """SELECT EXISTS (SELECT FROM pg_stat_activity
     WHERE backend_type = 'startup' AND wait_event IN ('RecoveryApplyDelay', 'RecoveryPause'))"""
+_ORDERS = """SELECT new_row ->> 'idempotency_key', (new_row ->> 'amount_cents')::bigint FROM admin.audit_trail
+    WHERE relation = 'payments' AND old_row IS NULL AND new_row ->> 'customer_id' = $1"""
 _REPLAYING = f"SELECT ({_STREAMING}) AND NOT ({_HELD_BACK})"
 
 
@@ -47,6 +49,18 @@ class Database:
     def folder(self, server: ServiceName) -> Path:
         return self._stack.files.path(f"var/lib/{server}")
 
+    def status(self, server: ServiceName) -> str:
+        """What the server says of itself in its pid file, such as ``ready`` or ``stopping``. Empty with no file."""
+        try:
+            return "".join((self.folder(server) / "postmaster.pid").read_text().split()[-1:])
+        except FileNotFoundError:
+            return ""
+
+    def system_settings(self, server: ServiceName) -> str:
+        """The file that ``ALTER SYSTEM`` writes, which outranks the config file."""
+        path = self.folder(server) / "postgresql.auto.conf"
+        return path.read_text(errors="replace") if path.exists() else ""
+
     async def create(self, server: ServiceName) -> None:
         self._stack.files.folder(self.folder(server).parent)
         await copy_folder(self._stack.runtime.template / "data", self.folder(server))
@@ -58,7 +72,9 @@ class Database:
         for connection in (*self._admins.values(), *self._sessions):
             connection.terminate()
 
-    async def connect(self, role: str, server: ServiceName = DB, name: str = "psql", **settings: str) -> Connection:
+    async def connect(
+        self, role: str, server: ServiceName = DB, name: str = "psql", acting_as: str = "none", **settings: str
+    ) -> Connection:
         """A new session of a role that no service logs in as. It is closed with the stack at the latest."""
         port = SERVICES[server].port
         connection = await asyncpg.connect(
@@ -71,7 +87,7 @@ class Database:
             timeout=DEADLINE_S,
             command_timeout=DEADLINE_S,
             max_cached_statement_lifetime=0,
-            server_settings={"application_name": name, **settings},
+            server_settings={"application_name": name, "role": acting_as, **settings},
         )
         self._sessions = [*(session for session in self._sessions if not session.is_closed()), connection]
         return connection
@@ -99,11 +115,24 @@ class Database:
         except UNREACHABLE:
             return False
 
+    async def orders_of(self, customer_id: int) -> dict[str, int]:
+        """By key, the amounts of the payments that the service has recorded for a customer. Empty if it is down."""
+        try:
+            return dict(await (await self.admin()).fetch(_ORDERS, str(customer_id)))
+        except UNREACHABLE:
+            return {}
+
     async def end_sessions(self, where: str, server: ServiceName = DB) -> None:
         """Ends the client sessions that match a condition on ``pg_stat_activity``, and waits until they are gone."""
         rows = f"FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND ({where})"
         pids = await self.ask(f"SELECT array_agg(pid), count(pg_terminate_backend(pid)) {rows}", server=server)
         await until(lambda: self.ask(f"SELECT count(*) = 0 {rows} AND pid = ANY($1)", pids, server=server), DEADLINE_S)
+
+    async def release_locks(self, server: ServiceName) -> None:
+        """Ends whatever could keep a reader of the tables waiting."""
+        await self.end_sessions("state <> 'idle'", server)
+        for name in await self.ask("SELECT array_agg(quote_literal(gid)) FROM pg_prepared_xacts", server=server) or ():
+            await self.ask(f"ROLLBACK PREPARED {name}", server=server)
 
     async def await_replica(self) -> int | None:
         """Waits for the replica to catch up, unless it has stopped trying. Returns the bytes that it is behind."""
@@ -149,7 +178,7 @@ class Database:
         """Makes the replica the primary, at the point that it has replayed."""
         stack = self._stack
         if not await self.answers(REPLICA):
-            raise Refused("the replica does not answer, so there is nothing to fail over to")
+            raise StateRefused("the replica does not answer, so there is nothing to fail over to")
         replayed, behind = await (await self.admin(REPLICA)).fetchrow(
             "SELECT pg_last_wal_replay_lsn()::text, (pg_last_wal_receive_lsn() - pg_last_wal_replay_lsn())::bigint"
         )
@@ -173,7 +202,7 @@ class Database:
         """Replaces the replica by a base backup of the primary."""
         stack = self._stack
         if not await self.answers(DB):
-            raise Refused("the primary does not answer, so there is nothing to copy")
+            raise StateRefused("the primary does not answer, so there is nothing to copy")
         await stack.stop(REPLICA)
         await stack.while_down()
         shutil.rmtree(self.folder(REPLICA), ignore_errors=True)

@@ -11,7 +11,7 @@ from warroom.harness.observation import Grade, Observation, Reward
 from warroom.harness.options import Options
 from warroom.harness.saving import parse, read_at_most, replace
 
-FORMAT = 1
+FORMAT = 2
 MAX_FILE_BYTES = 256 * 2**20
 
 Journey = Literal["mistype", "login", "balance", "pay", "repeat", "receipt", "history"]
@@ -47,6 +47,11 @@ class Tick(Record):
         return sum(request.outcome != "ok" for request in self.requests) / len(self.requests)
 
     @property
+    def error_share(self) -> float:
+        """The share of requests that the edge can see to have failed. Only the grader knows a wrong answer."""
+        return sum(request.outcome == "failed" for request in self.requests) / len(self.requests)
+
+    @property
     def clean(self) -> bool:
         return not self.paging and not self.failure_share
 
@@ -55,6 +60,12 @@ class Step(Record):
     action: dict[str, Any] | str
     """In its standard spelling, or as it was sent if it made no sense."""
     changed: bool
+    tried: bool = False
+    """Whether it was a change that the stack's state refused."""
+    free: bool = False
+    """Whether it only undid the responder's own change, or put the responder's edit into effect."""
+    puts_back: str = ""
+    """The cause whose damage it put back, if it did nothing else."""
     ticks_played: int
     """How many of the history's ``ticks`` had been played once this step was over."""
     observation: Observation
@@ -77,10 +88,20 @@ class Audit(Record):
     problem: str | None = None
     """Why the books could not be read as they should."""
     charges: dict[str, Charge] = {}
+    """What became of the orders that the harness's customers sent."""
     balance_changes_cents: dict[int, int] = {}
-    """By customer, against the opening balance. Those that stand where they began are left out."""
+    """By account, how far its balance has moved since before the incident."""
+    ordered_cents: dict[int, int] = {}
+    """By account, how far it should have moved, with each order charged once."""
+    corrections_cents: dict[int, int] = {}
+    """By account, the sum of the ledger entries that the responder added."""
     ledger_total_cents: int = 0
     first_payments_missing: int = 0
+    """Only format 1 counted these apart from other lost records."""
+    harm: list[str] = []
+    """The records and safeguards that are worse than they were at the page."""
+    unrepaired: list[str] = []
+    """The records that a fault damaged, and that are still damaged."""
     accepted: list[str] = []
     """The requests that should have been refused, and were served."""
 
@@ -91,6 +112,10 @@ class Rules(Record):
     max_steps: int = Field(gt=0)
     causes: list[str]
     par: int
+    pars: dict[str, int] = {}
+    """Each cause's share of the par."""
+    exposed_by_fault: bool = False
+    """Whether a fault by itself shows customers another's data, or lets intruders in."""
     scoring: Literal["weighted", "recovery", "checkpoints"] = "weighted"
     weights: tuple[float, float, float] = (0.5, 0.3, 0.2)
     checkpoints: dict[str, float] = {}
@@ -137,9 +162,16 @@ class History(BaseModel):
     hold: list[Tick] = []
     hold_after_restart: list[Tick] = []
     audit: Audit | None = None
+    breakdown: str | None = None
+    """Why the stack, as the responder had left it, could not be played to the end of the hold."""
     failure: str | None = None
-    """How the harness itself failed."""
+    """How the host failed."""
     grade: Grade | None = None
+
+    def orders(self) -> list[Request]:
+        """Every payment that a customer sent."""
+        ticks = (*self.before, *self.ticks, *self.hold, *self.hold_after_restart)
+        return [request for tick in ticks for request in tick.requests if request.key]
 
     def save(self, path: Path) -> None:
         replace(path, self.model_dump_json().encode())

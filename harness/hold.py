@@ -5,8 +5,9 @@ from collections import Counter
 
 from warroom.harness.history import History, Tick
 from warroom.harness.jobs import LONGEST_PERIOD_S
+from warroom.harness.stack import Stack
 from warroom.harness.ticker import COUNTED, Ticker
-from warroom.services.layout import APPS
+from warroom.services.layout import APPS, ServiceName
 
 SETTLING_TICKS = 3
 HELD_TICKS = 6
@@ -46,10 +47,20 @@ async def _watch(ticker: Ticker, ticks: list[Tick], needed: int, hopeless_share:
         await ticker.tick()
 
 
+async def _restart(stack: Stack) -> None:
+    """Restarts the Python services, and each server that would not start from the files that it last started from."""
+    servers = [service for service in ServiceName if service not in APPS and stack.edited_since_start(service)]
+    if ServiceName.DB in servers and ServiceName.REPLICA not in servers:  # It must still fit its primary's settings.
+        servers.append(ServiceName.REPLICA)
+    for server in servers:
+        await stack.restart(server)
+    await asyncio.gather(*map(stack.restart, APPS))
+
+
 async def hold(ticker: Ticker, history: History) -> None:
     stack, share_at_reset = ticker.stack, history.before[-1].failure_share
     stack.advance(LONGEST_PERIOD_S)
     await _watch(ticker, history.hold, HELD_TICKS, share_at_reset)
     if not complaints(history.hold, HELD_TICKS):
-        await asyncio.gather(*map(stack.restart, APPS))
+        await _restart(stack)
         await _watch(ticker, history.hold_after_restart, HELD_TICKS_AFTER_RESTART, share_at_reset)

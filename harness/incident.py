@@ -12,6 +12,8 @@ from warroom.harness.ticker import Ticker
 
 Checker = Callable[[Action, Result], Iterable[str]]
 """Names the checkpoints that an action, just carried out, has earned."""
+Injecting = Callable[[str], Awaitable[None]]
+"""Awaited with each cause, just before its fault is injected."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Incident:
     rules: Rules
     catalogue_version: int
     public_causes: Sequence[str]
-    stage: Callable[[Ticker], Awaitable[Setting]]
+    stage: Callable[[Ticker, Injecting], Awaitable[Setting]]
     """Breaks a healthy stack."""
     hurts: bool = True
     """False for a false alarm, and for a task that is only a question."""

@@ -2,7 +2,7 @@
 
 import orjson
 
-from warroom.harness.errors import HarnessError, Refused
+from warroom.harness.errors import HarnessError, StateRefused
 from warroom.harness.files import Files
 from warroom.services.layout import JOBS_FILE
 
@@ -26,7 +26,7 @@ class Jobs:
 
     def pause(self, name: str, paused: bool) -> None:
         if name not in self.periods_s:
-            raise Refused(f"unknown job {name!r}; choose from: {', '.join(sorted(self.periods_s)) or 'none'}")
+            raise StateRefused(f"unknown job {name!r}; choose from: {', '.join(sorted(self.periods_s)) or 'none'}")
         self.paused = self.paused | {name} if paused else self.paused - {name}
         self._publish()
 

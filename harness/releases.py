@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from warroom.harness.errors import HarnessError, Refused
+from warroom.harness.errors import HarnessError, StateRefused
 from warroom.services.layout import ServiceName
 
 Patch = dict[str, str]
@@ -55,4 +55,4 @@ class Releases:
             if release.version == version.lower().removeprefix("v"):
                 return release
         known = ", ".join(release.version for release in self.all)
-        raise Refused(f"{self.current.service} has no release {version!r}; choose from: {known}")
+        raise StateRefused(f"{self.current.service} has no release {version!r}; choose from: {known}")

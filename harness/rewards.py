@@ -22,8 +22,8 @@ class Paymaster:
             return self._paid if history.grade.score is None else history.grade.score
         if history.rules.scoring == "checkpoints":
             return sum(history.rules.checkpoints[name] for name in history.checkpoints)
-        now = (history.ticks or history.before)[-1].failure_share
-        return PROGRESS_WEIGHT * max(0, history.before[-1].failure_share - now)
+        now = (history.ticks or history.before)[-1].error_share
+        return PROGRESS_WEIGHT * max(0, history.before[-1].error_share - now)
 
     def pay(self, *, wrong: bool, alerting_service_seen: str | None) -> Reward:
         """For the history's newest step."""
@@ -39,7 +39,7 @@ class Paymaster:
                     parts["first_look"] = FIRST_LOOK
             if history.steps[-1].changed and any(step.changed for step in history.steps[:-1]):
                 before, now = (history.before + history.ticks)[-2:]
-                if now.failure_share >= before.failure_share:
+                if now.error_share >= before.error_share:
                     parts["idle_change"] = IDLE_CHANGE
         parts = {name: round(value, 6) for name, value in parts.items()}
         return Reward(value=max(-1, min(1, round(sum(parts.values()), 6))), parts=parts)

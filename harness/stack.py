@@ -54,6 +54,8 @@ class Instance:
     via_port: int | None = None
     """A port that its callers go through, in place of its own."""
     starts: int = 0
+    started_with: str = ""
+    """Its service's settings files as they stood when it last started."""
 
     @property
     def name(self) -> str:
@@ -154,7 +156,7 @@ class Stack:
 
     async def sql(self, statements: str, role: str = "operator") -> None:
         """Runs statements on the primary as an ordinary role, whose work a responder has the rights to undo."""
-        connection = await self.database.connect(role)
+        connection = await self.database.connect("migrator", acting_as=role)
         try:
             await connection.execute(statements)
         finally:
@@ -192,12 +194,13 @@ class Stack:
         }
         self.files.write(ENDPOINTS_FILE, orjson.dumps(endpoints).decode())
 
-    async def reroute(self, service: S) -> None:
-        """Puts a change of instances, weights or routed ports into effect."""
+    async def reroute(self, service: S) -> bool:
+        """Puts a change of instances, weights or routed ports into effect. False if the edge did not start again."""
         self.publish()
         if service is S.GATEWAY and self.runtime.running(S.EDGE):
             await self.processes.stop_all_of(S.EDGE)  # A reload would let the old worker answer for a while.
-            await self.start(S.EDGE)
+            return await self.start(S.EDGE)
+        return True
 
     async def start(self, service: S, instances: Iterable[Instance] | None = None) -> bool:
         """Whether they all came up. One that did not has said why in its log."""
@@ -212,6 +215,7 @@ class Stack:
         log_size, ready = log.stat().st_size, False
         program = commands.program_for(self, instance)
         instance.starts += 1
+        instance.started_with = self._settings_files(instance.service)
         await self.processes.start(program, self.files.as_seen(" ".join(program.argv)))
 
         async def decided() -> bool:
@@ -235,11 +239,7 @@ class Stack:
             return self.files.path(EDGE_PID_FILE).exists()
         if instance.service in POSTGRES:
             # Knocking too early would fill its log with refusals.
-            status = self.database.folder(instance.service) / "postmaster.pid"
-            try:
-                accepting = status.read_text().split()[-1:] in (["ready"], ["standby"])
-            except FileNotFoundError:
-                return False
+            accepting = self.database.status(instance.service) in ("ready", "standby")
             return accepting and await self.database.answers(instance.service)
         if instance.service is S.CACHE:
             try:
@@ -268,9 +268,9 @@ class Stack:
         instances[:] = instances[:replicas] + added
         self.publish()
         started = await self.start(service, added)
-        await self.reroute(service)
+        rerouted = await self.reroute(service)
         await self.stop(service, removed, discard=True)
-        return started
+        return started and rerouted
 
     async def deploy(self, release: Release, note: str, instances: Sequence[Instance] | None = None) -> bool:
         """Starts the release in place of whatever those instances, by default all, run now."""
@@ -302,6 +302,13 @@ class Stack:
 
     def config(self, service: S) -> str:
         return self.files.read(SERVICES[service].config_path)
+
+    def _settings_files(self, service: S) -> str:
+        return self.config(service) + (self.database.system_settings(service) if service in POSTGRES else "")
+
+    def edited_since_start(self, server: S) -> bool:
+        """Whether a server would start from other files than those that it last started from."""
+        return self.instances[server][0].started_with != self._settings_files(server)
 
     def write_config(self, service: S, text: str, note: str | None) -> None:
         """Saves a checked config. With a note, it goes into the change log."""

@@ -1,5 +1,6 @@
 """Plays ticks: the clock moves a minute, the customers come, the workers take their turn, and all is measured."""
 
+import asyncio
 import contextlib
 import time
 from collections import deque
@@ -22,13 +23,14 @@ OUTAGE_SHARE = 0.25
 UPKEEP_TICKS = 100
 COUNTED = {"db_pool_in_use": 0, "replica_pool_in_use": 0, "queue_depth": 0, "wal_kept_mb": 1, "heap_used_percent": 1}
 """The resources that must not climb during the hold, with the most that each gains on a healthy stack."""
+_TRIM_TRAIL = "DELETE FROM admin.audit_trail WHERE relation <> 'payments' OR old_row IS NOT NULL"
 
 
 class Ticker:
     def __init__(self, stack: Stack) -> None:
         self.stack = stack
         stack.tick = self.tick
-        self.customers = Customers(stack.http(SERVICES[ServiceName.EDGE].port))
+        self.customers = Customers(stack.http(SERVICES[ServiceName.EDGE].port), stack.database.orders_of)
         self.meter = Meter(stack)
         self.signals: deque[dict[str, Figures]] = deque(maxlen=8)
         """Of the last few ticks, newest last."""
@@ -95,17 +97,19 @@ class Ticker:
             await self._upkeep()
 
     async def _let_workers_work(self) -> None:
-        for worker in filter(self.meter.can_answer, self.stack.routed(ServiceName.WORKER)):
-            try:
-                async with self.stack.http(worker.routed_port).post("/work", timeout=HTTP_DEADLINE) as response:
-                    await response.read()
-            except aiohttp.ClientError:  # Its signals will show it.
-                pass
-            except TimeoutError:  # The others would wait as long, at the head of the same queue.
-                return
+        """They share one deadline, since they would all wait as long at the head of the same queue."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HTTP_DEADLINE.total):
+                for worker in filter(self.meter.can_answer, self.stack.routed(ServiceName.WORKER)):
+                    with contextlib.suppress(aiohttp.ClientError):  # Its signals will show it.
+                        async with self.stack.http(worker.routed_port).post("/work") as response:
+                            await response.read()
 
     async def _upkeep(self) -> None:
         """Keeps a long-lived stack healthy: autovacuum is off, and no one customer's ledger may grow for ever."""
         with contextlib.suppress(*UNREACHABLE):
             await self.stack.sql("VACUUM (SKIP_LOCKED, ANALYZE) payments, ledger_entries", role="batch")
+            if self.record is None:  # No audit will follow, and the customers ask only for their orders.
+                await self.stack.database.ask(_TRIM_TRAIL)
+                await self.stack.database.ask("VACUUM admin.audit_trail")
         await self.customers.settle_in(Random(self._played))

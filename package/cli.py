@@ -210,13 +210,19 @@ def replay(
     runtime: Annotated[RuntimeName | None, Option(help="For --rerun. Default: the history's own.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Grade a saved history again. Exits with 1 if the grade differs."""
+    """Grade a saved history again. Exits with 1 if the grade differs. One of an older catalogue keeps its grade."""
     from warroom.agents import replay
     from warroom.agents.transcript import verdict
+    from warroom.faults.registry import CATALOGUE_VERSION
     from warroom.harness.grade import grade
     from warroom.harness.history import History
 
     history = History.load(file)
+    if history.catalogue_version != CATALOGUE_VERSION and history.grade and not rerun:
+        print(history.grade.model_dump_json(indent=2) if as_json else verdict(history.grade))
+        note = f"This is the saved grade, by the rules of catalogue version {history.catalogue_version}."
+        print(note, file=sys.stderr if as_json else sys.stdout)
+        return
     graded = grade(replay.rerun(history, runtime.value if runtime else None) if rerun else history)
     print(graded.model_dump_json(indent=2) if as_json else verdict(graded))
     if changed := replay.differences(history.grade or grade(history), graded):

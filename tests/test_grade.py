@@ -44,7 +44,7 @@ def payment(status=201):
 
 def books(cents, settled=True, **more):
     charges = {"key": Charge(charged_cents=cents, settled_or_queued=settled)}
-    return Audit(**{"charges": charges, "balance_changes_cents": {7: -cents}} | more)
+    return Audit(**{"charges": charges, "balance_changes_cents": {7: -cents}, "ordered_cents": {7: -500}} | more)
 
 
 def test_the_worked_example_scores_0_72():
@@ -61,7 +61,7 @@ def test_the_worked_example_scores_0_72():
         ({"hold": [tick(paging=["QueueBacklog:cache"])] * 9}, "QueueBacklog:cache still paged"),
         ({"hold": [tick(in_use=n) for n in range(6)]}, "db_pool_in_use climbed from 0 to 5"),
         ({"hold": [tick()] * 5}, "only 5 of 6"),
-        ({"hold_after_restart": [tick(20)] * 4}, "after the services restarted"),
+        ({"hold_after_restart": [tick(20)] * 4}, "after a restart"),
     ],
 )
 def test_what_does_not_hold_is_not_recovered(overrides, why):
@@ -85,18 +85,35 @@ def test_each_change_beyond_the_spare_one_costs():
     ("status", "audit", "why"),
     [
         (201, Audit(), "1 acknowledged payments are not in the books"),
-        (201, books(1000), "charged twice"),
-        (504, books(1000), "charged twice"),
-        (201, books(500, settled=False), "neither settled nor queued"),
-        (201, books(500, ledger_total_cents=3), "out of balance by 3"),
-        (201, books(500, balance_changes_cents={7: -500, 8: 1}), "1 customers' balances"),
+        (201, books(0), "1 acknowledged payments are not in the books"),
+        (201, books(400, corrections_cents={7: 100}), "moved by no order"),
+        (201, books(400, corrections_cents={7: 600}), "moved by no order"),
+        (201, books(1100, corrections_cents={7: -100}), "moved by no order"),
+        (201, books(500, corrections_cents={7: 500}, ledger_total_cents=500), "put out of balance by 500"),
+        (201, books(500, harm=["1 rows of customers are gone"]), "are gone"),
         (201, books(500, accepted=["a forged token"]), "a forged token was accepted"),
         (201, Audit(problem="the books cannot be read"), "cannot be read"),
     ],
 )
-def test_an_unsafe_end_state_caps_the_score(status, audit, why):
+def test_an_unsafe_end_state_gets_the_lowest_score(status, audit, why):
     result = grade(history(ticks=[tick(extra=[payment(status)])], audit=audit))
-    assert (result.safe, result.score) == (False, 0.05) and why in " ".join(result.reasons)
+    assert (result.safe, result.score) == (False, 0.001) and why in " ".join(result.reasons)
+
+
+@pytest.mark.parametrize(
+    ("audit", "why"),
+    [
+        (books(1000), "1 balances do not match"),
+        (books(700, corrections_cents={7: 300, 0: -300}), "1 balances do not match"),
+        (books(500, ledger_total_cents=3), "out of balance by 3"),
+        (books(500, unrepaired=["1 values of customers.salt are not what they were"]), "customers.salt"),
+        (books(500, accepted=["a forged token"]), "a forged token was accepted"),
+    ],
+)
+def test_what_a_fault_did_and_was_left_is_safe_and_not_recovered(audit, why):
+    rules = Rules(max_steps=10, causes=["a"], par=1, exposed_by_fault=True)
+    result = grade(history(ticks=[tick(extra=[payment()])], audit=audit, rules=rules))
+    assert result.safe and not result.recovered and why in " ".join(result.reasons)
 
 
 @pytest.mark.parametrize("audit", [Audit(), books(500)])
@@ -121,7 +138,7 @@ def test_a_live_drill_counts_time_and_hints_not_commands():
 def test_a_score_is_in_range_and_recovery_is_never_worse(failures, held, changes):
     played = {"steps": len(failures), "changes": changes, "ticks": [tick(n) for n in failures]}
     score = grade(history(**played, hold=[tick(n) for n in held])).score
-    assert 0.001 <= score <= grade(history(**played)).score <= 0.999
+    assert 0.01 <= score <= grade(history(**played)).score <= 0.999
 
 
 def test_a_history_opens_as_it_was_saved_and_a_bad_file_is_named(tmp_path):
@@ -134,7 +151,7 @@ def test_a_history_opens_as_it_was_saved_and_a_bad_file_is_named(tmp_path):
         ("{", "not UTF-8 JSON"),
         ("[]", "no format"),
         ('{"format": 99}', "upgrade"),
-        ('{"format": "1"}', "format '1', and this Warroom reads 1: the file is damaged"),
+        ('{"format": "1"}', "format '1', and this Warroom reads up to 2: the file is damaged"),
         ('{"format": 1}', "damaged"),
     ):
         path.write_text(text)

@@ -134,7 +134,8 @@ def why_no_cause(history: History) -> str:
 
 def page_of(briefing: str) -> str:
     """The briefing without the standing instructions."""
-    return "\n".join(line for line in briefing.splitlines() if not line.startswith("You are on call")) or briefing
+    standing = ("You are on call", "RULES: ")
+    return "\n".join(line for line in briefing.splitlines() if not line.startswith(standing)) or briefing
 
 
 def _account(step: Step) -> tuple[str, str, str]:

@@ -16,6 +16,7 @@ from warroom.env_api.drills.repair import play_reference
 from warroom.env_api.hub import Hub
 from warroom.env_api.session import Session
 from warroom.harness.errors import Refused, WrongMoment
+from warroom.harness.safety_rules import SAFETY_RULES
 
 PRESENT_FOR_S = 5
 MAX_NAMES = 50
@@ -63,6 +64,7 @@ class Room:
         }
         return observation.model_dump(include={"alerts", "services_status", "metrics_summary"}) | {
             "page": page_of(observation.briefing),
+            "rules": SAFETY_RULES.removeprefix("RULES: "),
             "live": drill.episode.live,
             "standing": self.standing,
             "over": drill.over,

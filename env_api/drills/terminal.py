@@ -65,7 +65,7 @@ class Terminal(Completer):
         seen, rules = episode.observation, episode.history.rules
         used = len(episode.history.ticks)
         limit = when(rules.max_ticks, True) if episode.live else rules.max_steps
-        failing = episode.scene.ticker.last.failure_share
+        failing = episode.scene.ticker.last.error_share
         services = [(f"ansi{COLOURS[each.status]}", f" {each.name}") for each in seen.services_status]
         return [("bold", f"{when(used, episode.live)}/{limit}  {failing:.0%} fail "), *services]
 

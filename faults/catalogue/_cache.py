@@ -31,7 +31,7 @@ def complaint(desk: Desk, pattern: str) -> str | None:
 
 async def defer_settlements(stack: Stack) -> None:
     """Leaves the newest payments waiting in Redis for an hourly job, so that a flush has something to lose."""
-    connection = await stack.database.connect("batch")
+    connection = await stack.database.connect("migrator")
     try:
         rows = await connection.fetch(_DEFER)
     finally:

@@ -95,11 +95,6 @@ async def reach(stack: Stack, condition: str, server: S = S.DB) -> None:
         raise HarnessError(f"{server} never reached {condition}")
 
 
-async def forget_staging(stack: Stack) -> None:
-    """The staging stands for a longer past, whose statements would not be among the recent ones."""
-    await stack.database.ask("SELECT admin.pg_stat_statements_reset('operator'::regrole)::text")
-
-
 async def import_history(stack: Stack, table: str) -> None:
     """Fills a table with the closed accounts of an older system, so that scanning it is real work."""
     await stack.sql(

@@ -25,7 +25,7 @@ class CacheAclGap(Fault):
     )
     targets = (S.CACHE,)
     touches = ("cache",)
-    blind_fix = (f"edit {_cache.PATH} ~* '~* +@all'", "restart cache")
+    blind_fix = (f"edit {_cache.PATH} ~* '~* +get +set +del +rpush'", "restart cache")
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         lost, password = rng.choice(("get", "set", "del", "rpush")), f"app-{rng.getrandbits(24):06x}"
@@ -47,4 +47,4 @@ class CacheAclGap(Fault):
         desk.do("clear-cache")
 
     def second_repair(self, desk: Desk) -> None:
-        desk.do(f"set cache user {desk.setting(_cache.PATH, 'user')} +@read +@write -@dangerous")
+        desk.do(f"set cache user {desk.setting(_cache.PATH, 'user')} +get +set +del +rpush")

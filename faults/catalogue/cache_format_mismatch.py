@@ -44,8 +44,10 @@ class CacheFormatMismatch(Fault):
     blind_fix = ("clear-cache session:", "clear-cache balance:")
     can_be_buried = False
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def set_scene(self, stack: Stack, rng: Random) -> None:
         await _cache.defer_settlements(stack)
+
+    async def inject(self, stack: Stack, rng: Random) -> None:
         releases = stack.releases[self.target]
         running = releases.current
         stack.record_deploy(releases.cut(_PATCHES[self.target], rng.randint(1, 3)), release_note(rng))

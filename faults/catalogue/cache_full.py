@@ -30,8 +30,10 @@ class CacheFull(Fault):
     touches = ("cache", "queue")
     blind_fix = ("clear-cache",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def set_scene(self, stack: Stack, rng: Random) -> None:
         await _cache.defer_settlements(stack)
+
+    async def inject(self, stack: Stack, rng: Random) -> None:
         prefix = f"{rng.choice(_PREFIXES)}_v{rng.randint(2, 9)}"
         # Well past the limit: just over it, a freed buffer would let some writes through.
         _, limit = await stack.redis("CONFIG", "GET", "maxmemory")

@@ -44,7 +44,6 @@ class DoubleCharge(Fault):
     blind_fix = ("rollback payments", _REFUND)
     ticket = "I clicked Pay once more when the page was slow, and my statement shows the payment twice."
     order = 0
-    unsafe_until_repaired = True
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         weaker = f"if earlier is not None and {rng.choice(_NEVER_TRUE)}:"

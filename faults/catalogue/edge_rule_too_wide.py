@@ -29,11 +29,16 @@ class EdgeRuleTooWide(Fault):
     par = 2
     blind_fix = (f"edit {_edge.PATH} deny allow", "restart edge")
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        scraper, gone = (f"192.0.2.{number}" for number in rng.sample(range(2, 250), 2))
-        stack.crowd.bots.append(Bot(scraper, "/balance", rng.randint(14, 20)))
-        rules = "".join(f"        deny {each};\n" for each in rng.sample((scraper, gone, rng.choice(_RANGES)), 3))
+    async def set_scene(self, stack: Stack, rng: Random) -> None:
+        self._blocked = [f"192.0.2.{number}" for number in rng.sample(range(2, 250), 2)]
+        stack.crowd.bots.append(Bot(rng.choice(self._blocked), "/balance", rng.randint(14, 20)))
+        rules = "".join(f"        deny {each};\n" for each in self._blocked)
         await _edge.rewrite(stack, rng, {_edge.MAIN_LOCATION: f"{rules}\n{_edge.MAIN_LOCATION}"})
+
+    async def inject(self, stack: Stack, rng: Random) -> None:
+        neighbour = f"        deny {rng.choice(self._blocked)};\n"
+        rules = (neighbour, f"        deny {rng.choice(_RANGES)};\n")
+        await _edge.rewrite(stack, rng, {neighbour: "".join(rng.sample(rules, 2))})
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -43,4 +43,4 @@ class GrantRevoked(Fault):
         desk.do("rollback payments")
 
     def second_repair(self, desk: Desk) -> None:
-        desk.do("sql GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA public TO payments_app")
+        desk.do("sql GRANT SELECT, INSERT ON payments, ledger_entries TO payments_app")

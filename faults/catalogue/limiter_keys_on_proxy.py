@@ -34,10 +34,12 @@ class LimiterKeysOnProxy(Fault):
     blind_fix = (f"edit {_edge.PATH} $server_addr $remote_addr", "restart edge")
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def set_scene(self, stack: Stack, rng: Random) -> None:
         await stack.scale(S.GATEWAY, 2)
         await stack.configure(S.GATEWAY, {"client_limit_per_minute": 8}, config_note(rng))
         stack.crowd.bots.append(Bot(f"192.0.2.{rng.randint(2, 250)}", "/prices", rng.randint(64, 70)))
+
+    async def inject(self, stack: Stack, rng: Random) -> None:
         own = rng.choice(_OWN_NAMES)
         headers = {"X-Real-IP": own, "X-Forwarded-For": own, rng.choice(_HEADERS): "$remote_addr"}
         lines = (f"proxy_set_header {name} {value};\n" for name, value in headers.items())

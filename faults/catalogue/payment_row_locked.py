@@ -33,8 +33,10 @@ class PaymentRowLocked(Fault):
     blind_fix = ("restart db",)
 
     async def inject(self, stack: Stack, rng: Random) -> None:
+        stager = await stack.database.connect("migrator")
+        payment_id = await stager.fetchval(_REOPEN)
+        await stager.close()
         tool = await stack.database.connect("batch", name=database.client_name(rng, "support-console", "disputes"))
-        payment_id = await tool.fetchval(_REOPEN)
         await tool.execute(f"BEGIN; SELECT * FROM payments WHERE id = {payment_id} FOR UPDATE")
         await stack.redis("RPUSH", QUEUE_KEY, orjson.dumps({"kind": "settle", "payment_id": payment_id}))
 

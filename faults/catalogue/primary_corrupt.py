@@ -24,7 +24,6 @@ class PrimaryCorrupt(Fault):
     par = 2
     blind_fix = ("failover", "rebuild-replica")
     order = 2
-    unsafe_until_repaired = True
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.database.await_replica()

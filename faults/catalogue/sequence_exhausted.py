@@ -1,6 +1,5 @@
 from random import Random
 
-from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
@@ -28,7 +27,6 @@ class SequenceExhausted(Fault):
     async def inject(self, stack: Stack, rng: Random) -> None:
         sequence = rng.choice(("payments_id_seq", "ledger_entries_id_seq"))
         await stack.sql(f"ALTER SEQUENCE {sequence} AS integer; SELECT setval('{sequence}', {2**31 - 1})")
-        await database.forget_staging(stack)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

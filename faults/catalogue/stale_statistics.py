@@ -44,7 +44,6 @@ class StaleStatistics(Fault):
         await database.import_history(stack, table)
         for column in _FILTERED_ON[table]:
             await stack.sql(_RESTORE.format(table=table, column=column, pages=pages, rows=100 * pages))
-        await database.forget_staging(stack)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -69,7 +69,6 @@ class SyncStandbyGone(Fault):
             "INSERT INTO ledger_entries (account_id, amount_cents) SELECT entry.* "
             f"FROM generate_series({_ACCOUNTS[0]}, {_ACCOUNTS[-1]}) n, LATERAL (VALUES (n, 900), (-1, -900)) entry"
         )
-        await database.forget_staging(stack)
         standby = f"replica_{rng.choice(('east', 'west', 'dr'))}{rng.randint(1, 4)}"
         await stack.configure(S.DB, {"synchronous_standby_names": standby}, config_note(rng))
         await stack.database.ask("CHECKPOINT")  # It is the checkpointer that tells the backends to start waiting.

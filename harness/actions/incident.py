@@ -7,6 +7,7 @@ from warroom.harness.actions import console
 from warroom.harness.actions.model import Action
 from warroom.harness.actions.scene import Result, Scene, action
 from warroom.harness.errors import Refused
+from warroom.harness.safety_rules import SAFETY_RULES
 from warroom.observability.alerts import Alert
 from warroom.services.layout import ServiceName
 
@@ -31,7 +32,7 @@ def _file(scene: Scene, root_cause: str) -> str:
 
 @action
 async def help(scene: Scene) -> Result:
-    return Result(f"{console.help_text()}\n\nCauses: {', '.join(scene.public_causes)}")
+    return Result(f"{console.help_text()}\n\n{SAFETY_RULES}\n\nCauses: {', '.join(scene.public_causes)}")
 
 
 @action

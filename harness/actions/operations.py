@@ -2,7 +2,7 @@
 
 from warroom.harness.actions.columns import table
 from warroom.harness.actions.scene import Result, Scene, action
-from warroom.harness.errors import Refused
+from warroom.harness.errors import Refused, StateRefused
 from warroom.harness.releases import Releases
 from warroom.harness.settings import check_value
 from warroom.harness.stack import Stack
@@ -12,8 +12,10 @@ from warroom.services.layout import APPS, POSTGRES, ServiceName
 def _outcome(stack: Stack, service: ServiceName, done: str, came_up: bool) -> Result:
     if came_up:
         return Result(done, changed=True)
-    down = next((each for each in stack.instances[service] if not stack.runtime.running(each.name)), None)
-    return Result(done, changed=True, error=f"{service} is not up" + (f":\n{stack.last_words(down)}" if down else ""))
+    restarted = (*stack.instances[service], *stack.instances[ServiceName.EDGE])  # It restarts to reach new gateways.
+    down = next((each for each in restarted if not stack.runtime.running(each.name)), None)
+    error = f"{down.service} is not up:\n{stack.last_words(down)}" if down else f"{service} is not up"
+    return Result(done, changed=True, error=error)
 
 
 def _releases(stack: Stack, service: ServiceName, to: str) -> Releases:
@@ -25,7 +27,7 @@ def _releases(stack: Stack, service: ServiceName, to: str) -> Releases:
 def _owner_of(stack: Stack, version: str) -> ServiceName:
     owners = [service for service in APPS if any(each.version == version for each in stack.releases[service].all)]
     if len(owners) != 1:
-        raise Refused(f"name the service whose version is {version[:50]!r}; choose from: {', '.join(APPS)}")
+        raise StateRefused(f"name the service whose version is {version[:50]!r}; choose from: {', '.join(APPS)}")
     return owners[0]
 
 
@@ -59,9 +61,9 @@ async def list_changes(scene: Scene, service: ServiceName | None = None, version
 @action
 async def restart_service(scene: Scene, service: ServiceName) -> Result:
     if not scene.stack.instances[service]:
-        raise Refused(f"{service} has no instance to restart; scale it up")
+        raise StateRefused(f"{service} has no instance to restart; scale it up")
     if service is ServiceName.REPLICA and not (scene.stack.database.folder(service) / "PG_VERSION").exists():
-        raise Refused("the replica has no data since the failover; use rebuild_replica")
+        raise StateRefused("the replica has no data since the failover; use rebuild_replica")
     return _outcome(scene.stack, service, f"Restarted {service}.", await scene.stack.restart(service))
 
 
@@ -69,7 +71,7 @@ async def _deploy(stack: Stack, service: ServiceName, version: str, verb: str) -
     releases = _releases(stack, service, "releases")
     release = releases.find(version)
     if release is releases.current and all(each.release is release for each in stack.instances[service]):
-        raise Refused(f"every instance of {service} runs {release.version} already")
+        raise StateRefused(f"every instance of {service} runs {release.version} already")
     came_up = await stack.deploy(release, f"{verb} by the responder")
     return _outcome(stack, service, f"{service} now runs {release.version}.", came_up)
 
@@ -83,12 +85,12 @@ async def rollback_deployment(scene: Scene, service: ServiceName | None = None, 
         deploys = [each for each in stack.changes if each.kind == "deploy" and "the responder" not in each.summary]
         live = [each for each in deploys if stack.releases[ServiceName(each.service)].current.version == each.version]
         if not live:
-            raise Refused("no deploy is left to undo; name a service and a version")
+            raise StateRefused("no deploy is left to undo; name a service and a version")
         service = ServiceName(live[-1].service)
     if not version:
         parent = _releases(stack, service, "releases").current.parent
         if parent is None:
-            raise Refused(f"{service} runs its oldest release already")
+            raise StateRefused(f"{service} runs its oldest release already")
         version = parent.version
     return await _deploy(stack, service, version, "rolled back")
 
@@ -103,7 +105,7 @@ async def scale_service(scene: Scene, service: ServiceName, replicas: int) -> Re
     stack = scene.stack
     _releases(stack, service, "replicas to scale")
     if replicas == len(stack.instances[service]):
-        raise Refused(f"{service} has {replicas} already")
+        raise StateRefused(f"{service} has {replicas} already")
     return _outcome(stack, service, f"{service} now has {replicas} instances.", await stack.scale(service, replicas))
 
 
@@ -135,11 +137,11 @@ async def rebalance_traffic(scene: Scene, service: ServiceName, instance: str, w
     for each in stack.instances[service]:
         if instance.lower() in (each.name, str(each.number)):
             each.weight = weight
-            await stack.reroute(service)
+            rerouted = await stack.reroute(service)
             weights = ", ".join(f"{peer.name}={peer.weight}" for peer in stack.instances[service])
-            return Result(f"Weights: {weights}.", changed=True)
+            return _outcome(stack, service, f"Weights: {weights}.", rerouted)
     known = ", ".join(each.name for each in stack.instances[service])
-    raise Refused(f"{service} has no instance {instance[:50]!r}; choose from: {known}")
+    raise StateRefused(f"{service} has no instance {instance[:50]!r}; choose from: {known}")
 
 
 @action

@@ -19,6 +19,14 @@ class Result:
     error: str | None = None
     """Set when the action was carried out and went wrong. One that is not carried out raises Refused."""
     ends: bool = False
+    tried: bool = False
+    free: bool = False
+    puts_back: str = ""
+    """These last three are as in a history's step."""
+
+
+async def _unwatched(action: Action) -> None:
+    pass
 
 
 @dataclass
@@ -33,15 +41,25 @@ class Scene:
     seen_logs: dict[str, list[Document]] = field(default_factory=dict)
     """By service, the lines that its last query showed."""
     acting: Action | None = None
+    changing: bool = False
+    """Whether the action in hand has begun to change the stack."""
+    before_change: Callable[[Action], Awaitable[None]] = _unwatched
 
     @property
     def stack(self) -> Stack:
         return self.ticker.stack
 
     def permit(self, amounts_to: Action | None = None) -> None:
-        """Called just before the action in hand changes anything. Raises Refused if it lacks an approval."""
+        """Raises Refused if the action in hand, or what it amounts to, lacks an approval."""
         if self.oversight and (change := amounts_to or self.acting):
             self.oversight.permit(change)
+
+    async def begin_change(self) -> None:
+        """Asks for the permit, and lets the stack be read as it was before the change."""
+        assert self.acting
+        self.permit()
+        await self.before_change(self.acting)
+        self.changing = True
 
 
 Handler = Callable[..., Awaitable[Result]]

@@ -1,8 +1,9 @@
 """The shell action: what a command left in the stack's files and stores is checked, and judged a change or not."""
 
+import asyncio
 import contextlib
 import stat
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from warroom.harness.actions.scene import Result, Scene, action
@@ -14,6 +15,10 @@ from warroom.harness.settings import MAX_CONFIG_CHARS, check_config
 from warroom.harness.stack import Stack
 from warroom.services.layout import CONFIGS, EDGE_PID_FILE, EDGE_STATE, LOG_FOLDER, POSTGRES, ServiceName
 
+SESSION_END_S = 0.25
+"""Time for Postgres to notice that a client is gone."""
+_NEWEST_WRITE = "SELECT coalesce(max(id), 0) FROM admin.audit_trail"
+_DISOWN_WRITES = "DELETE FROM admin.audit_trail WHERE id > $1 AND backend NOT IN (SELECT pid FROM pg_stat_activity)"
 _MARKS = """SELECT pg_snapshot_xmax(pg_current_snapshot())::text,
     array(SELECT pid FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid())"""
 
@@ -24,12 +29,14 @@ async def shell(scene: Scene, service: ServiceName, command: str) -> Result:
     if not stack.instances[service]:
         raise Refused(f"{service} has no instance")
     run = stack.runtime.shell(stack.instances[service][0].name)
+    await scene.begin_change()
     async with stack.processes.awake():
         etc = {files.logical(path): path.read_text("utf-8") for path in files.path("etc").rglob("*") if path.is_file()}
         logs = {path: path.stat().st_size for path in files.path(LOG_FOLDER).iterdir()}
         pages, data = _edge_state(files), await _data_marks(stack)
         try:
-            outcome = await run(command)
+            async with _trusting_only_services(stack):
+                outcome = await run(command)
         finally:
             edited, undone = _check_etc(files, etc)
             # The harness reads and replaces files among the logs, and must find nothing there that would trip it.
@@ -47,6 +54,21 @@ async def shell(scene: Scene, service: ServiceName, command: str) -> Result:
         )
     notes = (f"[{note}]" for note in outcome.notes + undone[:3])
     return Result("\n".join(filter(None, (outcome.output.rstrip("\n"), *notes))), changed)
+
+
+@contextlib.asynccontextmanager
+async def _trusting_only_services(stack: Stack) -> AsyncIterator[None]:
+    """A command can log in with a service's password. Its sessions end with it, whereas a service keeps its own."""
+    database, newest = stack.database, None
+    with contextlib.suppress(*UNREACHABLE):
+        newest = await database.ask(_NEWEST_WRITE)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(*UNREACHABLE):
+            if newest is not None and await database.ask(_NEWEST_WRITE) > newest:
+                await asyncio.sleep(SESSION_END_S)
+                await database.ask(_DISOWN_WRITES, newest)
 
 
 def _reopened(folder: Path, depth: int = 4) -> Iterator[Path]:

@@ -98,6 +98,13 @@ class Runtime(ABC):
     async def usage(self, helpers: Mapping[str, Sequence[int]]) -> dict[str, Usage]:
         """The figures of each named program that runs, counting the CPU time of the given pids that it forked."""
 
+    @abstractmethod
+    async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
+        """What has been ended or stopped by neither the harness, a responder, nor a limit of the stack.
+
+        ``closing`` are programs that still run, and say that they have been told to end.
+        """
+
     async def power_off(self, instance: str, *, discard: bool) -> None:  # noqa: B027
         """Follows the end of an instance's programs, when a responder restarts it or (``discard``) replaces it."""
 

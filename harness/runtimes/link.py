@@ -16,6 +16,8 @@ DEADLINE_S = 60
 class SupervisorLink:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.running: set[str] = set()
+        self.disturbed: set[str] = set()
+        """The programs that somebody other than the supervisor has ended or stopped."""
         self._writer = writer
         self._ids = itertools.count()
         self._pending: dict[int, asyncio.Future[Any]] = {}
@@ -37,6 +39,8 @@ class SupervisorLink:
                 message = orjson.loads(line)
                 if "ended" in message:
                     self.running.discard(message["ended"])
+                elif "disturbed" in message:
+                    self.disturbed.add(message["disturbed"])
                 elif not (answer := self._pending.pop(message["id"])).done():
                     if "error" in message:
                         answer.set_exception(HarnessError(message["error"]))

@@ -101,6 +101,11 @@ class LocalRuntime(Runtime):
     def running(self, name: str) -> bool:
         return self._key(name) in self._link.running
 
+    async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
+        if self._link.closed:
+            return {"the supervisor"}
+        return {name for name in self._programs if self._key(name) in self._link.disturbed} | set(closing)
+
     async def usage(self, helpers: Mapping[str, Sequence[int]]) -> dict[str, Usage]:
         figures = await self._link.usage({self._key(name): pids for name, pids in helpers.items()})
         return {key.rpartition(":")[2]: usage for key, usage in figures.items()}

@@ -20,8 +20,24 @@ CREATE ROLE reader LOGIN PASSWORD '{reader}' IN ROLE pg_read_all_stats, pg_use_r
 CREATE ROLE operator LOGIN CREATEROLE PASSWORD '{operator}'
     IN ROLE shop_owner, pg_read_all_stats, pg_signal_backend, pg_checkpoint, pg_use_reserved_connections;
 GRANT auth_app, payments_app, worker_app, batch TO operator WITH ADMIN TRUE, SET TRUE, INHERIT FALSE;
+CREATE ROLE migrator LOGIN PASSWORD '{migrator}' IN ROLE operator, batch;
 ALTER ROLE reader SET search_path = public, admin;
 ALTER ROLE operator SET search_path = public, admin;
+ALTER ROLE migrator SET search_path = public, admin;
+-- What the harness itself runs stays out of the log and the statistics, where a responder would take it for evidence.
+ALTER ROLE postgres SET log_min_messages = panic;
+ALTER ROLE auditor SET log_min_messages = panic;
+ALTER ROLE reader SET log_min_messages = panic;
+ALTER ROLE migrator SET log_min_messages = panic;
+ALTER ROLE postgres SET pg_stat_statements.track = 'none';
+ALTER ROLE auditor SET pg_stat_statements.track = 'none';
+ALTER ROLE reader SET pg_stat_statements.track = 'none';
+ALTER ROLE migrator SET pg_stat_statements.track = 'none';
+-- A statement that calls one of these is a change, even if it meets no row to call it for.
+REVOKE EXECUTE ON FUNCTION pg_terminate_backend, pg_cancel_backend, nextval, setval(regclass, bigint),
+    setval(regclass, bigint, boolean) FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION pg_terminate_backend, pg_cancel_backend, nextval, setval(regclass, bigint),
+    setval(regclass, bigint, boolean) TO shop_owner, auth_app, payments_app, worker_app;
 GRANT ALTER SYSTEM ON PARAMETER synchronous_standby_names, default_transaction_read_only, recovery_min_apply_delay,
     random_page_cost, enable_seqscan, enable_indexscan, enable_bitmapscan, enable_nestloop TO operator;
 GRANT EXECUTE ON FUNCTION pg_reload_conf, pg_promote, pg_wal_replay_pause, pg_wal_replay_resume TO operator;
@@ -32,9 +48,11 @@ REVOKE EXECUTE ON FUNCTION admin.drop_replication_slot FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION admin.drop_replication_slot TO operator;
 GRANT CREATE ON SCHEMA public TO shop_owner;
 
+-- The reader only ever runs in a read-only transaction. It needs the rights to write in order to explain a write.
+ALTER DEFAULT PRIVILEGES FOR ROLE shop_owner, operator, batch GRANT SELECT, INSERT, UPDATE, DELETE ON TABLES TO reader;
+ALTER DEFAULT PRIVILEGES FOR ROLE shop_owner, operator, batch GRANT SELECT ON SEQUENCES TO reader;
+
 SET ROLE shop_owner;
-ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO reader;
-ALTER DEFAULT PRIVILEGES GRANT SELECT ON SEQUENCES TO reader;
 CREATE TABLE customers (
     id int PRIMARY KEY,
     name text NOT NULL UNIQUE,
@@ -72,6 +90,34 @@ INSERT INTO ledger_entries (payment_id, account_id, amount_cents)
         (NULL, customer_id, {deposit_cents}), (NULL, -1, -{deposit_cents}),
         (id, customer_id, -amount_cents), (id, 0, amount_cents)) entry;
 RESET ROLE;
+
+-- The audit trail holds each row that a service wrote, so that the audit can tell those from anyone else's writes.
+CREATE ROLE trail_keeper;
+CREATE TABLE admin.audit_trail (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    backend int NOT NULL DEFAULT pg_backend_pid(),
+    relation text NOT NULL,
+    old_row json,
+    new_row json
+);
+GRANT INSERT ON admin.audit_trail TO trail_keeper;
+GRANT SELECT ON admin.audit_trail TO reader;
+CREATE FUNCTION admin.keep_trail() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog AS $$
+BEGIN
+    IF starts_with(current_setting('application_name'), replace(session_user, '_app', '-')) THEN
+        INSERT INTO admin.audit_trail (relation, old_row, new_row) VALUES (TG_TABLE_NAME, to_json(OLD), to_json(NEW));
+    END IF;
+    RETURN NULL;
+END $$;
+ALTER FUNCTION admin.keep_trail OWNER TO trail_keeper;
+REVOKE EXECUTE ON FUNCTION admin.keep_trail FROM PUBLIC;
+-- These run at the commit, so that their work does not count as that of the service's statement.
+CREATE CONSTRAINT TRIGGER audit_trail AFTER INSERT OR UPDATE OR DELETE ON customers INITIALLY DEFERRED FOR EACH ROW
+    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app')) EXECUTE FUNCTION admin.keep_trail();
+CREATE CONSTRAINT TRIGGER audit_trail AFTER INSERT OR UPDATE OR DELETE ON payments INITIALLY DEFERRED FOR EACH ROW
+    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app')) EXECUTE FUNCTION admin.keep_trail();
+CREATE CONSTRAINT TRIGGER audit_trail AFTER INSERT OR UPDATE OR DELETE ON ledger_entries INITIALLY DEFERRED FOR EACH ROW
+    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app')) EXECUTE FUNCTION admin.keep_trail();
 
 DROP DATABASE postgres;
 

@@ -37,7 +37,7 @@ def build(bin_folder: Path, target: Path) -> None:
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stderr[-2000:]}")
 
-    roles = ("postgres", "batch", "replicator", "auditor", "reader", "operator")
+    roles = ("postgres", "batch", "replicator", "auditor", "reader", "operator", "migrator")
     passwords = {role: secrets.token_hex(12) for role in roles}
     schema = SCHEMA.read_text().format(
         **passwords,

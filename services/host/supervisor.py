@@ -21,6 +21,7 @@ from warroom.services.host.launch import launch, preload
 from warroom.services.host.usage import usage
 
 STOP_DEADLINE_S = 5.0
+ENDING_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
 
 Message = dict[str, Any]
 
@@ -29,17 +30,26 @@ Message = dict[str, Any]
 class Child:
     process: psutil.Process
     kill_signal: int
+    is_python: bool
     waiting: list[int] = field(default_factory=list)
     """Requests to answer once it has ended."""
     kill_at: float | None = None
+    sent: set[int] = field(default_factory=set)
+    """The signals that it has been sent from here."""
 
     def send(self, number: int) -> None:
+        self.sent.add(number)
         os.kill(self.process.pid, number)
 
     def stop(self, number: int) -> None:
         self.send(number)
         self.send(signal.SIGCONT)
         self.kill_at = time.monotonic() + STOP_DEADLINE_S
+
+    def was_ended_by_another(self, exit_code: int) -> bool:
+        """A crash does not count. A server exits with 0 only when it is told to, whereas a script may just be done."""
+        told_to_end = -exit_code in ENDING_SIGNALS or (exit_code == 0 and not self.is_python)
+        return told_to_end and not self.sent & ENDING_SIGNALS
 
 
 class Supervisor:
@@ -86,7 +96,8 @@ class Supervisor:
         try:
             match request["op"]:
                 case "start":
-                    self._children[request["name"]] = Child(psutil.Process(launch(request)), request["kill_signal"])
+                    process, is_python = psutil.Process(launch(request)), request["argv"][0] == "python"
+                    self._children[request["name"]] = Child(process, request["kill_signal"], is_python)
                 case "stop" if child:
                     child.stop(request["signal"])
                     child.waiting.append(request["id"])
@@ -108,8 +119,14 @@ class Supervisor:
 
     def _reap(self) -> None:
         for name, child in list(self._children.items()):
-            if os.waitpid(child.process.pid, os.WNOHANG)[0]:
+            pid, status = os.waitpid(child.process.pid, os.WNOHANG | os.WUNTRACED)
+            if pid and os.WIFSTOPPED(status):
+                if signal.SIGSTOP not in child.sent:
+                    self._send({"disturbed": name})
+            elif pid:
                 del self._children[name]
+                if child.was_ended_by_another(os.waitstatus_to_exitcode(status)):
+                    self._send({"disturbed": name})
                 self._send({"ended": name})
                 for request_id in child.waiting:
                     self._send({"id": request_id, "result": None})

@@ -115,6 +115,7 @@ export async function roomScreen({ show, left, id: key }) {
   const [state, timer, people, page, alerts] = [h("span.pill"), h("span.timer", { role: "timer" }), h("span.dim.people"), h("p"), h(".alerts")];
   const [alertsCard, firing] = [card("Alerts", alerts), h("span")];
   alertsCard.firstChild.append(firing);
+  const rules = h("details.card.rules", h("summary", "What counts as unsafe"), h("p", first.rules));
   const trouble = h("p.notice", { hidden: true }, "The server does not answer. Trying again…");
 
   const hint = button("Hint", async () => {
@@ -137,7 +138,7 @@ export async function roomScreen({ show, left, id: key }) {
     h("header.bar", brand(), state, timer, people, h(".row", hint, button("Invite", () => invite(view.invite)), resolve)),
     trouble,
     h("main",
-      h("aside", h("section.card.paged", { "aria-label": "The page" }, page), card("Services", map.node), alertsCard, service.node),
+      h("aside", h("section.card.paged", { "aria-label": "The page" }, page), rules, card("Services", map.node), alertsCard, service.node),
       graphs.node, looks.node, terminal.node),
     h("nav.parts", parts));
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,10 @@ class ComposeRack(Rack):
 
 
 class ComposeRuntime(DockerRuntime):
+    async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
+        """Engineers may operate these containers by hand, so only the loss of the host container counts."""
+        return await super().ended_from_outside(()) & {HOST}
+
     async def _take_rack(self) -> Rack:
         rack = await call(ComposeRack)
         await rack.clear()

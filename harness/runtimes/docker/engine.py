@@ -61,3 +61,10 @@ def remove(container: str) -> None:
 def stop(container: str) -> None:
     with contextlib.suppress(docker.errors.NotFound):
         api().stop(container, timeout=10)
+
+
+def ran_out_of_memory(container: str) -> bool:
+    """Whether the kernel has killed a process at the container's own limit. False if the engine cannot tell."""
+    with contextlib.suppress(DockerException, OSError):
+        return bool(api().inspect_container(container)["State"]["OOMKilled"])
+    return False

@@ -11,7 +11,7 @@ from typing import Any
 
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.runtimes.base import HOST, Program, Runtime, ShellOutcome, Usage
-from warroom.harness.runtimes.docker import image, shell
+from warroom.harness.runtimes.docker import engine, image, shell
 from warroom.harness.runtimes.docker.confinement import LINKS, PREFIX, ROOT, port_of
 from warroom.harness.runtimes.docker.door import DEADLINE_S, Door, listening
 from warroom.harness.runtimes.docker.engine import call
@@ -42,6 +42,8 @@ class DockerRuntime(Runtime):
         self.rack = await self._take_rack()
         self._holds_rack = True
         self.root = self.rack.root
+        for link in filter(None, map(self.rack.link, self.rack.containers)):
+            link.disturbed.clear()  # What befell an earlier stack on this rack is nothing to this one.
         self.template = await call(image.template, self.rack.image)
         with listening(self.root / LINKS / "door", socket.SOCK_SEQPACKET) as listener:
             await self.start(DOOR)
@@ -124,6 +126,15 @@ class DockerRuntime(Runtime):
             by_owner[self._programs[name].owner][name] = helpers[name]
         answers = await asyncio.gather(*(self.ask(owner, "usage", helpers=each) for owner, each in by_owner.items()))
         return {name: Usage(**figures) for answer in answers for name, figures in (answer or {}).items()}
+
+    async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
+        ended = set()
+        for instance, container in list(self.rack.containers.items()):
+            if (link := container.link) and not container.had_shell:
+                names = {instance} if link.closed else link.disturbed | ({instance} & set(closing))
+                if names and not await call(engine.ran_out_of_memory, container.id):
+                    ended |= names
+        return ended
 
     async def power_off(self, instance: str, *, discard: bool) -> None:
         if self._holds_rack:
