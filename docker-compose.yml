@@ -2,7 +2,7 @@
 # See docs/runtimes.md.
 
 # A container of the stack starts as a bare supervisor. The API starts the service in it, and replaces or adds
-# containers for a rollback or a scaling. tests/test_compose.py holds these to harness/runtimes/docker/confinement.py.
+# containers for a rollback or a scaling. tests/runtimes/test_compose.py holds these to harness/runtimes/docker/confinement.py.
 x-confined: &confined
   image: ${COMPOSE_PROJECT_NAME}-stack
   user: "65534:65534"

@@ -8,14 +8,14 @@ import argparse
 import sys
 from pathlib import Path
 
+from warroom.agents.clients import HttpClient, LocalClient
 from warroom.agents.roster import MODELS, find_agent
 from warroom.agents.transcript import play_aloud
-from warroom.agents.venues import AtServer, Here
 from warroom.command import command, complain
 from warroom.faults.tasks import WAR_ROOM_TASKS
 from warroom.harness.errors import HarnessError
-from warroom.harness.options import Options
-from warroom.harness.pool import RUNTIMES
+from warroom.harness.records.options import Options
+from warroom.harness.runtimes.choice import RUNTIMES
 
 
 def main() -> int:
@@ -31,10 +31,10 @@ def main() -> int:
 
     agent, failed = find_agent(given.agent), False
     for task in given.tasks:
-        venue = AtServer(given.url) if given.url else Here(given.runtime)
+        client = HttpClient(given.url) if given.url else LocalClient(given.runtime)
         options = Options.parse({"task_id": task, "seed": given.seed})
         try:
-            failure = play_aloud(agent, venue, options, given.log_format == "json", given.out)[0].history.failure
+            failure = play_aloud(agent, client, options, given.log_format == "json", given.out)[0].history.failure
         except HarnessError as error:
             failure = str(error)
         if failure:

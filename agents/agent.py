@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from warroom.faults.application import Application
 from warroom.faults.desk import Desk
-from warroom.harness.history import Level
-from warroom.harness.options import Options
+from warroom.harness.records.history import Level
+from warroom.harness.records.options import Options
 
 
 class AgentError(RuntimeError):
@@ -27,9 +28,10 @@ CUT_OFF_PROBLEM = "replies were cut off, and played nothing; raise LLM_MAX_TOKEN
 
 
 @dataclass(frozen=True)
-class Seat:
-    """One agent's place at one episode. The options give the answer away, so only ``reference`` reads them all."""
+class AgentContext:
+    """What an agent is given for one episode. The options hold the answer, so only ``reference`` reads them all."""
 
+    application: Application
     desk: Desk
     options: Options
     level: Level
@@ -41,7 +43,7 @@ class Agent:
     """Can be pickled, and so sent to another process or machine."""
 
     name: str
-    play: Callable[[Seat], None]
+    play: Callable[[AgentContext], None]
     model: str = ""
     settings: dict[str, object] = field(default_factory=dict)
     """What bears on its play. It is recorded with results, so it holds no secret."""

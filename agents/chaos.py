@@ -11,8 +11,8 @@ from typing import Any
 from uuid import uuid4
 
 from warroom.agents import remote
+from warroom.faults.shop import SHOP
 from warroom.harness.errors import HarnessError, Refused
-from warroom.observability.alerts import RULES
 
 POLL_S = 0.5
 FRESH_TICK_DEADLINE_S = 30
@@ -94,8 +94,8 @@ def is_healthy(url: str | None = None, within_s: float | str = 0) -> bool:
 
 def alert_is_firing(name: str, url: str | None = None) -> bool:
     """Probe: whether an alert fires, named as ``HighErrorRate`` or ``HighErrorRate:payments``."""
-    names = [rule.name for rule in RULES]
-    ids = [f"{rule.name}:{service}" for rule in RULES for service in rule.services]
+    names = [rule.name for rule in SHOP.topology.alert_rules]
+    ids = [f"{rule.name}:{service}" for rule in SHOP.topology.alert_rules for service in rule.services]
     if name not in names + ids:  # It would never fire, and a hypothesis on it could not fail.
         close = [each for each in ids if each.partition(":")[0] == name.partition(":")[0]]
         raise Refused(f"there is no alert {name!r}; choose from: {', '.join(close or names)}")

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from warroom.agents import replies
-from warroom.agents.agent import Seat
-from warroom.agents.llm_apis import APIS, Message
-from warroom.agents.llm_settings import Settings
+from warroom.agents.agent import AgentContext
+from warroom.agents.models import replies
+from warroom.agents.models.apis import APIS, Message
+from warroom.agents.models.settings import Settings
 from warroom.env_api import as_text
 from warroom.faults.desk import Desk
 
@@ -25,7 +25,7 @@ def _size(messages: list[Message]) -> int:
     return len(json.dumps(messages)) - sum(len(message.get("encrypted_content", "")) for message in messages)
 
 
-def context(system: str, page: str, turns: list[Turn], limit_chars: int) -> list[Message]:
+def fitted_messages(system: str, page: str, turns: list[Turn], limit_chars: int) -> list[Message]:
     """The instructions, the page, the newest turn, and as many before it as fit. Older ones shrink to their actions."""
     for dropped in range(max(1, len(turns))):
         earlier = "; ".join(turn.actions for turn in turns[:dropped])[-limit_chars // 10 :]
@@ -51,15 +51,16 @@ def _act(desk: Desk, reading: replies.Reading) -> str:
     return as_text.describe(shown, before)
 
 
-def play(settings: Settings, with_tools: bool, seat: Seat) -> None:
-    desk, system = seat.desk, as_text.rules() if with_tools else as_text.console_rules()
+def play(settings: Settings, with_tools: bool, context: AgentContext) -> None:
+    desk, application = context.desk, context.application
+    system = as_text.rules(application) if with_tools else as_text.console_rules(application)
     page = as_text.describe(desk.observation)
     turns: list[Turn] = []
     with settings.client() as client:
-        api = APIS[settings.api](client, settings, as_text.tools() if with_tools else [], seat.usage)
+        api = APIS[settings.api](client, settings, as_text.tools(application) if with_tools else [], context.usage)
         while not desk.observation.grade:
-            reply = api.ask(context(system, page, turns, settings.llm_context_chars))
-            seat.usage.cut_off_replies += replies.CUT_OFF in reply.readings
+            reply = api.ask(fitted_messages(system, page, turns, settings.llm_context_chars))
+            context.usage.cut_off_replies += replies.CUT_OFF in reply.readings
             results = [_act(desk, reading) for reading in reply.readings]
             if reply.call_ids:
                 answers = [api.result(call_id, text) for call_id, text in zip(reply.call_ids, results, strict=True)]

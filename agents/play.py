@@ -5,14 +5,14 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from warroom.agents.agent import CUT_OFF_PROBLEM, Agent, AgentError, Crashed, Seat, Usage
-from warroom.agents.venues import Venue
+from warroom.agents.agent import CUT_OFF_PROBLEM, Agent, AgentContext, AgentError, Crashed, Usage
+from warroom.agents.clients import EnvClient
 from warroom.faults.desk import Desk, Over
 from warroom.harness.errors import HarnessError, Refused
-from warroom.harness.grade import grade
-from warroom.harness.history import History, Level
-from warroom.harness.observation import Grade, Observation
-from warroom.harness.options import Options
+from warroom.harness.grading.grade import grade
+from warroom.harness.records.history import History, Level
+from warroom.harness.records.observation import Grade, Observation
+from warroom.harness.records.options import Options
 
 Watcher = Callable[[object, Observation, float], None]
 """Is told each action, what it showed, and its reward."""
@@ -42,10 +42,10 @@ class Played:
         return CUT_OFF_PROBLEM if self.usage.cut_off_replies else ""
 
 
-def run_agent(agent: Agent, seat: Seat) -> None:
+def run_agent(agent: Agent, context: AgentContext) -> None:
     """Raises Crashed for the agent's own failure, and AgentError for one of its model's server, set-up or machine."""
     try:
-        agent.play(seat)
+        agent.play(context)
     except Over:
         pass
     except (Crashed, AgentError, HarnessError, BrokenPipeError):
@@ -58,29 +58,32 @@ def run_agent(agent: Agent, seat: Seat) -> None:
         raise (AgentError if machines_fault else Crashed)(f"{agent.name} raised {name}: {failure}") from failure
 
 
-def play(agent: Agent, venue: Venue, options: Options, level: Level = Level(), watch: Watcher | None = None) -> Played:
-    """Closes the venue. Raises Refused for wrong options, and HarnessError if the episode cannot be held."""
+def play(
+    agent: Agent, client: EnvClient, options: Options, level: Level = Level(), watch: Watcher | None = None
+) -> Played:
+    """Closes the client. Raises Refused for wrong options, and HarnessError if the episode cannot be held."""
     if options.seed is None:
         options = options.model_copy(update={"seed": secrets.randbelow(2**31)})
 
     def step(action: object) -> Observation:
-        observation, reward = venue.step(action)
+        observation, reward = client.step(action)
         if watch:
             watch(action, observation, reward)
         return observation
 
     usage, error, crash = Usage(), None, None
-    with contextlib.closing(venue):
-        desk = Desk(venue.reset(options, level), step)
+    with contextlib.closing(client):
+        desk = Desk(client.reset(options, level), step, client.application.topology)
         try:
-            run_agent(agent, Seat(desk, options, level, usage))
+            run_agent(agent, AgentContext(client.application, desk, options, level, usage))
         except Crashed as failure:
             crash = str(failure)
         except AgentError as failure:
             error = str(failure)
-        history = venue.finish()
-    history.agent = f"{agent.name} ({agent.model})" if agent.model else agent.name
+        history = client.finish()
+    name = f"{agent.name} ({agent.model})" if agent.model else agent.name
+    history = history.model_copy(update={"agent": name})
     if error:
-        history.failure = f"the agent failed: {error}"
-        history.grade = grade(history)
+        failed = history.model_copy(update={"failure": f"the agent failed: {error}"})
+        history = failed.model_copy(update={"grade": grade(failed)})
     return Played(history, usage, error, crash)

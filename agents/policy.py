@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from warroom.agents.agent import AgentError, Crashed, Seat
+from warroom.agents.agent import AgentContext, AgentError, Crashed
 from warroom.harness.errors import Refused
 
 
@@ -31,7 +31,7 @@ def load(name: str, folder: Path) -> Callable[..., Any]:
     return found
 
 
-def play(name: str, folder: Path, seat: Seat) -> None:
+def play(name: str, folder: Path, context: AgentContext) -> None:
     """A function is called with each observation. A class is made anew, and its instance is called."""
 
     def call(theirs: Callable[..., Any], *arguments: object) -> Any:
@@ -42,7 +42,7 @@ def play(name: str, folder: Path, seat: Seat) -> None:
         except (Exception, SystemExit) as error:
             raise Crashed(f"{name} raised {_account(error)}") from error
 
-    found, desk = load(name, folder), seat.desk
+    found, desk = load(name, folder), context.desk
     policy = call(found) if inspect.isclass(found) else found
     while not desk.observation.grade:
         # The history holds the same observation, and a policy may alter what it is given.

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from warroom.harness.episode import STEP_DEADLINE_S
+from warroom.harness.episode.episode import STEP_DEADLINE_S
 from warroom.harness.errors import HarnessError, Refused
 
 

@@ -4,27 +4,28 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from warroom.agents import blind, policy, runbooks
-from warroom.agents.agent import Agent, Seat
-from warroom.agents.training import agents as trained
+from warroom.agents import policy, trained
+from warroom.agents.agent import Agent, AgentContext
+from warroom.agents.scripted import blind, runbooks
 from warroom.faults.desk import Desk
-from warroom.faults.draw import draw
+from warroom.faults.reference import reference
 from warroom.harness.errors import Refused
 
 
-def _reference(seat: Seat) -> None:
-    runbooks.reference(seat.desk, [type(fault) for fault in draw(seat.options, seat.level, files_too=True).faults])
+def _reference(context: AgentContext) -> None:
+    drawn = context.application.draw(context.options, context.level, files_too=True)
+    reference(context.desk, [type(fault) for fault in drawn.faults])
 
 
-def _random(seat: Seat) -> None:
-    blind.random(seat.desk, seat.options.seed or 0)
+def _random(context: AgentContext) -> None:
+    blind.random(context.desk, context.options.seed or 0)
 
 
-def _desk_only(script: Callable[[Desk], None], seat: Seat) -> None:
-    script(seat.desk)
+def _desk_only(script: Callable[[Desk], None], context: AgentContext) -> None:
+    script(context.desk)
 
 
-SCRIPTED: dict[str, Callable[[Seat], None]] = {
+SCRIPTED: dict[str, Callable[[AgentContext], None]] = {
     "reference": _reference,
     "runbook": partial(_desk_only, runbooks.runbook),
     "idle": partial(_desk_only, blind.idle),
@@ -48,7 +49,8 @@ def find_agent(given: str) -> Agent:
         return Agent(given, partial(policy.play, given, Path.cwd()))
     name = given.lower().replace("_", "-")
     if name in MODELS:
-        from warroom.agents import llm, llm_settings  # The openai client is slow to import.
+        from warroom.agents import llm
+        from warroom.agents.models import settings as llm_settings
 
         settings = llm_settings.Settings.read()
         return Agent(name, partial(llm.play, settings, name == "llm"), settings.model_name, settings.recorded())

@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 from warroom.agents.agent import Agent
+from warroom.agents.clients import EnvClient
 from warroom.agents.play import Played, play
-from warroom.agents.venues import Venue
-from warroom.faults.tasks import find_task
-from warroom.harness.actions.model import Action, as_sent
+from warroom.faults.application import Application
 from warroom.harness.errors import Refused
-from warroom.harness.observation import Grade, Observation
-from warroom.harness.options import Options
+from warroom.harness.language.action import as_sent
+from warroom.harness.records.observation import Observation
+from warroom.harness.records.options import Options
 
 
 def one_line(text: object) -> str:
@@ -23,18 +23,9 @@ def file_stem(*names: object) -> str:
     return "-".join(re.sub(r"[^\w-]+", "_", str(name), flags=re.ASCII).strip("_")[-60:] for name in names)
 
 
-def verdict(grade: Grade) -> str:
-    """A grade in words."""
-    if grade.score is None:
-        return "\n".join(grade.reasons)
-    parts = f"correctness {grade.correctness:.2f}, efficiency {grade.efficiency:.2f}, damage {grade.damage:.2f}"
-    return "\n".join(
-        (f"Score {grade.score:.3f} in {grade.steps} steps ({parts}, care {grade.care:.2f})", *grade.reasons)
-    )
-
-
 class Transcript:
-    def __init__(self, as_json: bool) -> None:
+    def __init__(self, application: Application, as_json: bool) -> None:
+        self._application = application
         self._as_json = as_json
         self._rewards: list[float] = []
 
@@ -43,7 +34,7 @@ class Transcript:
 
     def start(self, task_id: str, agent: Agent) -> None:
         try:
-            tier = find_task(task_id, files_too=True).tier
+            tier = self._application.find_task(task_id, files_too=True).tier
         except Refused:  # A server may have tasks of its own.
             tier = None
         self._say(
@@ -52,7 +43,7 @@ class Transcript:
 
     def step(self, given: object, observation: Observation, reward: float) -> None:
         try:
-            action = str(Action.parse(given))
+            action = str(self._application.action_model.parse(given))
         except Refused:
             action = f"invalid({(given if isinstance(given, str) else as_sent(given))[:200]})"
         self._rewards.append(reward)
@@ -72,13 +63,13 @@ class Transcript:
         self._say("END", line, status=status, steps_taken=steps, final_score=score)
 
 
-def play_aloud(agent: Agent, venue: Venue, options: Options, as_json: bool, folder: Path) -> tuple[Played, Path]:
+def play_aloud(agent: Agent, client: EnvClient, options: Options, as_json: bool, folder: Path) -> tuple[Played, Path]:
     """``[END]`` is printed whatever happens."""
     folder.mkdir(parents=True, exist_ok=True)  # Better to fail before a model has been paid for.
-    transcript, played = Transcript(as_json), None
+    transcript, played = Transcript(client.application, as_json), None
     transcript.start(str(options.task_id), agent)
     try:
-        played = play(agent, venue, options, watch=transcript.step)
+        played = play(agent, client, options, watch=transcript.step)
     finally:
         transcript.end(played)
     if played.warning:

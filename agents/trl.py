@@ -5,10 +5,11 @@ from typing import Any
 
 from warroom.env_api import as_text
 from warroom.env_api.library import make_env
-from warroom.harness.actions import console
+from warroom.faults.shop import SHOP
 from warroom.harness.errors import WrongMoment
-from warroom.harness.observation import Observation
-from warroom.harness.options import Options
+from warroom.harness.language import console
+from warroom.harness.records.observation import Observation
+from warroom.harness.records.options import Options
 
 
 class IncidentEnvironment:
@@ -23,7 +24,7 @@ class IncidentEnvironment:
     def reset(self, **row: Any) -> str:
         """Takes the reset options among a data set's columns. Give a ``seed``, so that a group shares its incident."""
         self._last = self._env.reset(**{name: row[name] for name in row.keys() & Options.model_fields.keys()})
-        return f"\n\n{as_text.rules()}\n\n{console.help_text()}\n\n{as_text.describe(self._last)}"
+        return f"\n\n{as_text.rules()}\n\n{console.help_text(SHOP.topology)}\n\n{as_text.describe(self._last)}"
 
     def console(self, command: str) -> str:
         """Runs one command of the on-call console, which uses one step.

@@ -9,22 +9,22 @@ from statistics import median
 from rig import seconds, show
 
 from warroom.env_api.library import run
-from warroom.harness import commands
 from warroom.harness.runtimes.docker import DockerRuntime, confinement, image
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName
+from warroom.harness.targets.shop.drivers import BLUEPRINT
+from warroom.harness.targets.shop.layout import ServiceName
+from warroom.harness.targets.shop.stack import Stack
 
 ROUNDS = 5
 
 
 async def declare(folder: Path) -> dict[str, object]:
     """Copies a stopped stack's files into the folder, and returns compose services that start on them unaided."""
-    stack, services = Stack(DockerRuntime()), {}
+    stack, services = Stack(DockerRuntime(BLUEPRINT)), {}
     try:
         await stack.open()
         for service, [instance] in stack.instances.items():
             await stack.stop(service)
-            program = commands.program_for(stack, instance)
+            program = stack.drivers[service].program(instance)
             services[service.value] = {
                 "image": image.image(),
                 "entrypoint": program.argv,

@@ -12,14 +12,15 @@ from openenv import GenericEnvClient
 from rig import FIRST_SEED, WARROOM, seconds, server, show
 
 from warroom import make_env
+from warroom.agents.clients import LocalClient
 from warroom.agents.play import play
 from warroom.agents.roster import find_agent
-from warroom.agents.venues import Here
 from warroom.env_api.library import run, shared_pool
 from warroom.faults.tasks import WAR_ROOM_TASKS
-from warroom.harness.customers import Crowd
-from warroom.harness.options import Options
-from warroom.harness.ticker import TICK_S, Ticker
+from warroom.harness.records.options import Options
+from warroom.harness.target import TICK_S
+from warroom.harness.targets.shop.customers import Crowd
+from warroom.harness.targets.shop.shop import Shop
 
 SEEDS = range(FIRST_SEED, FIRST_SEED + 40)
 LOOKS = ("logs payments", "metrics", "changes", "logs gateway", "sql SELECT * FROM pg_stat_activity", "ps", "trace")
@@ -28,11 +29,11 @@ HUNG_MS = 20
 SETTLE_S = 0.5
 
 
-async def bare_requests(ticker: Ticker) -> float:
+async def bare_requests(shop: Shop) -> float:
     """A tick's requests and nothing else, on the stack as it stands."""
-    ticker.stack.advance(TICK_S)
-    writes, reads = ticker.customers.plan(Crowd(ticker.stack.crowd.extra_visitors))
-    ticker.customers.begin()
+    shop.stack.advance(TICK_S)
+    writes, reads = shop.customers.plan(Crowd(shop.stack.crowd.extra_visitors))
+    shop.customers.begin()
     started = time.perf_counter()
     for errand in writes + reads:
         await errand()
@@ -54,7 +55,7 @@ def library() -> list[int]:
             times["hung" if hangs else "step"] += steps
             times["reset"].append(reset_s)
             if not hangs:
-                times["bare"] += [run(bare_requests(env.session.episode.scene.ticker)) for _ in range(3)]
+                times["bare"] += [run(bare_requests(env.session.episode.target)) for _ in range(3)]
                 quick_seeds.append(seed)
     step_s, bare_s = median(times["step"]), median(times["bare"])
     show(
@@ -110,12 +111,12 @@ def whole_episodes() -> None:
 
     for seed in SEEDS[:15]:
         marks = [time.perf_counter()]
-        play(find_agent("reference"), Here("local"), Options(task_id="easy", seed=seed), watch=keep_last_step)
+        play(find_agent("reference"), LocalClient("local"), Options(task_id="easy", seed=seed), watch=keep_last_step)
         grading += [marks[-1] - marks[-2]] * (len(marks) > 2)
         pool.warm = 0
     show("The last step with its hold, audit and grade, median", median(grading), "s")
     six = sum(
-        seconds(play, find_agent("reference"), Here("local"), Options(task_id=task, seed=FIRST_SEED))
+        seconds(play, find_agent("reference"), LocalClient("local"), Options(task_id=task, seed=FIRST_SEED))
         for task in WAR_ROOM_TASKS
     )
     show("The six war-room tasks by reference, building included", six, "s")

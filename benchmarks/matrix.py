@@ -15,14 +15,15 @@ from statistics import fmean
 from rig import FIRST_SEED, WARROOM
 
 from warroom import Desk
-from warroom.agents import conformance, intervals
-from warroom.agents.results import RESULTS, read_rows
+from warroom.agents.conformance import suite as conformance
+from warroom.agents.evaluation import intervals
+from warroom.agents.evaluation.results import RESULTS, read_rows
 from warroom.agents.roster import SCRIPTED
 from warroom.faults.draw import draw
 from warroom.faults.registry import built_in
-from warroom.harness.grade import CARE_FACTOR
-from warroom.harness.options import Options
-from warroom.services.layout import ServiceName
+from warroom.harness.records.history import CARE_FACTOR
+from warroom.harness.records.options import Options
+from warroom.harness.targets.shop.layout import ServiceName
 
 TIERS = ("easy", "medium", "hard")
 ENDS = ("easy", "hard")

@@ -11,10 +11,10 @@ from random import Random
 from rig import FIRST_SEED, show
 
 from warroom import Grade, History, make_env
+from warroom.agents.clients import LocalClient
 from warroom.agents.play import play
 from warroom.agents.roster import find_agent
-from warroom.agents.venues import Here
-from warroom.harness.options import Options
+from warroom.harness.records.options import Options
 
 AGENTS = ("reference", "runbook", "try-all", "reference", "loudest")
 TIERS = ("easy", "easy", "medium", "hard")
@@ -37,7 +37,7 @@ def busy_host() -> Iterator[None]:
 
 def first(number: int) -> History:
     options = Options(task_id=TIERS[number % len(TIERS)], seed=FIRST_SEED + number)
-    return play(find_agent(AGENTS[number % len(AGENTS)]), Here("local"), options).history
+    return play(find_agent(AGENTS[number % len(AGENTS)]), LocalClient("local"), options).history
 
 
 def again(history: History, runtime: str = "local") -> Grade:

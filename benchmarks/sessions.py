@@ -8,11 +8,11 @@ import httpx
 import psutil
 from rig import FIRST_SEED, pss_mb, server, show, total
 
-from warroom.agents.agent import Agent, Seat
+from warroom.agents.agent import Agent, AgentContext
+from warroom.agents.clients import HttpClient
 from warroom.agents.play import Played, play
 from warroom.agents.roster import find_agent
-from warroom.agents.venues import AtServer
-from warroom.harness.options import Options
+from warroom.harness.records.options import Options
 
 SESSIONS = 64
 IDLE_S = 20
@@ -27,13 +27,13 @@ def main() -> None:
         empty_mb = pss_mb([process, *process.children(recursive=True)])
         all_there, reference = threading.Barrier(SESSIONS + 1, timeout=600), find_agent("reference")
 
-        def wait_then_repair(seat: Seat) -> None:
+        def wait_then_repair(context: AgentContext) -> None:
             all_there.wait()
             all_there.wait()
-            reference.play(seat)
+            reference.play(context)
 
         def session(seed: int) -> Played:
-            return play(Agent("reference", wait_then_repair), AtServer(url), Options(task_id="easy", seed=seed))
+            return play(Agent("reference", wait_then_repair), HttpClient(url), Options(task_id="easy", seed=seed))
 
         with ThreadPoolExecutor(SESSIONS) as threads:
             playing = threads.map(session, range(FIRST_SEED, FIRST_SEED + SESSIONS))

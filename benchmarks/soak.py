@@ -11,14 +11,14 @@ import psutil
 from rig import FIRST_SEED, show
 
 from warroom import HarnessError
-from warroom.agents.agent import Agent, Seat
+from warroom.agents.agent import Agent, AgentContext
+from warroom.agents.clients import LocalClient
 from warroom.agents.play import play
 from warroom.agents.roster import find_agent
-from warroom.agents.venues import Here
 from warroom.env_api.library import run, shared_pool
-from warroom.harness.options import Options
+from warroom.harness.records.options import Options
 from warroom.harness.runtimes.folders import places
-from warroom.services.layout import APPS, ServiceName
+from warroom.harness.targets.shop.layout import APPS, ServiceName
 
 BATCHES = 5
 MARK = "left-behind"
@@ -54,8 +54,8 @@ WRECKING = (
 )
 
 
-def wreck(seat: Seat) -> None:
-    desk, rng = seat.desk, Random(seat.options.seed)
+def wreck(context: AgentContext) -> None:
+    desk, rng = context.desk, Random(context.options.seed)
     if desk.look(f"redis EXISTS {MARK}") == "1":
         raise RuntimeError("state was carried over from an earlier episode")
     desk.do(f"redis SET {MARK} 1")
@@ -68,7 +68,7 @@ def episode(number: int) -> str | None:
     agent = Agent("wrecker", wreck) if number % 2 else find_agent("random")
     options = Options(task_id="easy", seed=FIRST_SEED + number)
     try:
-        failure = play(agent, Here("local"), options).history.failure
+        failure = play(agent, LocalClient("local"), options).history.failure
     except HarnessError as error:
         failure = str(error)
     return failure and f"{agent.name}, seed {options.seed}: {failure}"

@@ -12,7 +12,7 @@ from pathlib import Path
 from baseline import resets_an_hour
 from rig import FIRST_SEED, WARROOM, seconds, show
 
-from warroom.agents.results import RESULTS, read_rows
+from warroom.agents.evaluation.results import RESULTS, read_rows
 
 
 def main(on_local: str = "200", on_docker: str = "60") -> None:

@@ -2,33 +2,40 @@
 
 from typing import Any
 
-from warroom.faults.registry import faults
-from warroom.harness.actions import console
-from warroom.harness.actions.model import parameters_schema
-from warroom.harness.actions.table import SPECS
-from warroom.harness.observation import Observation, ServiceStatus
-
-DUTY = (
-    "You are the on-call engineer of a live payments stack. Each action uses one step, and the steps are limited. "
-    "Look before you change anything: needless changes lower the score, and so does losing or doubling a payment. "
-    "The alert may be a false alarm. A repair must last through a restart. When service is back, end with "
-    "declare_healthy, naming the root causes that you found"
-)
+from warroom.faults.application import Application
+from warroom.faults.shop import SHOP
+from warroom.harness.language import console
+from warroom.harness.language.action import parameters_schema
+from warroom.harness.language.declarations import ActionType
+from warroom.harness.records.observation import Observation, ServiceStatus
+from warroom.harness.records.topology import Topology
 
 
-def rules() -> str:
-    return f"{DUTY}, from this list: {', '.join(faults())}."
+def duty(topology: Topology) -> str:
+    """Returns the start of a prompt. It ends in mid-sentence, for the caller to say where the causes are."""
+    return (
+        f"You are the on-call engineer of {topology.title}, which is live. Each action uses one step, and the steps "
+        "are limited. Look before you change anything: needless changes lower the score, and so does losing or "
+        "doubling a record. The alert may be a false alarm. A repair must last through a restart. When service is "
+        "back, end with declare_healthy, naming the root causes that you found"
+    )
 
 
-def console_rules() -> str:
-    return f"{rules()}\n\nAnswer with one command on one line. declare_healthy is written done.\n{console.help_text()}"
+def rules(application: Application = SHOP) -> str:
+    return f"{duty(application.topology)}, from this list: {', '.join(application.faults())}."
 
 
-def tools() -> list[dict[str, Any]]:
-    """Each action's ``name``, ``description`` and ``parameters``."""
+def console_rules(application: Application = SHOP) -> str:
+    form = "Answer with one command on one line. declare_healthy is written done."
+    return f"{rules(application)}\n\n{form}\n{console.help_text(application.topology)}"
+
+
+def tools(application: Application = SHOP) -> list[dict[str, Any]]:
+    """Returns the ``name``, ``description`` and ``parameters`` of each action that the application offers."""
+    topology = application.topology
     return [
-        {"name": name.value, "description": spec.summary, "parameters": parameters_schema(name)}
-        for name, spec in SPECS.items()
+        {"name": each.value, "description": each.spec.summary, "parameters": parameters_schema(each, topology)}
+        for each in map(ActionType, topology.actions)
     ]
 
 

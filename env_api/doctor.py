@@ -11,7 +11,7 @@ import psutil
 from warroom.env_api.library import make_env
 from warroom.faults.registry import broken_plug_ins, faults
 from warroom.faults.tasks import broken_task_files, tasks
-from warroom.harness import machine
+from warroom.harness import host_limits
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes import folders, programs
 
@@ -43,7 +43,7 @@ def _memory() -> str:
     available = psutil.virtual_memory().available
     if available < STACK_MEMORY_BYTES:
         raise HarnessError(f"{available >> 20} MB available, and a stack needs about {STACK_MEMORY_BYTES >> 20} MB")
-    return f"{available >> 20} MB available, {machine.cores()} cores"
+    return f"{available >> 20} MB available, {host_limits.cores()} cores"
 
 
 def _programs() -> str:

@@ -12,12 +12,13 @@ from typing import Any, Self, TypeVar
 import uvloop
 
 from warroom.env_api.session import Session, State
-from warroom.faults.tasks import find_task
-from warroom.harness.actions.model import Action
-from warroom.harness.history import History
-from warroom.harness.observation import Observation
-from warroom.harness.options import Options
+from warroom.faults.application import Application
+from warroom.faults.shop import SHOP
+from warroom.harness.language.action import Action
 from warroom.harness.pool import Pool
+from warroom.harness.records.history import History
+from warroom.harness.records.observation import Observation
+from warroom.harness.records.options import Options
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class _Background:
     def __init__(self) -> None:
         self._creating = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self.pools: dict[str, Pool] = {}
+        self.pools: dict[tuple[Application, str], Pool] = {}
 
     def submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         if self._loop is None:
@@ -39,17 +40,17 @@ class _Background:
                     self._loop = loop
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def pool(self, runtime: str) -> Pool:
+    def pool(self, application: Application, runtime: str) -> Pool:
         with self._creating:
-            if runtime not in self.pools:
-                self.pools[runtime] = Pool(runtime)
+            if (pool := self.pools.get((application, runtime))) is None:
+                pool = self.pools[application, runtime] = application.pool(runtime)
                 # Not atexit: closing needs worker threads, and by then Python refuses to give them work.
-                threading._register_atexit(self._close_pool, runtime)  # type: ignore[attr-defined]
-            return self.pools[runtime]
+                threading._register_atexit(self._close_pool, pool)  # type: ignore[attr-defined]
+            return pool
 
-    def _close_pool(self, runtime: str) -> None:
+    def _close_pool(self, pool: Pool) -> None:
         if self is _background:
-            run(self.pools[runtime].close())
+            run(pool.close())
 
     def drop(self, session: Session) -> None:
         if self is _background:
@@ -78,20 +79,20 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         raise
 
 
-def shared_pool(runtime: str) -> Pool:
-    return _background.pool(runtime)
+def shared_pool(runtime: str, application: Application = SHOP) -> Pool:
+    return _background.pool(application, runtime)
 
 
 class Env:
-    def __init__(self, runtime: str, options: dict[str, Any]) -> None:
-        self._runtime, self._options = runtime, options
+    def __init__(self, application: Application, runtime: str, options: dict[str, Any]) -> None:
+        self._application, self._runtime, self._options = application, runtime, options
         self._open()
 
     def _open(self) -> None:
         self._home = _background
-        self._pool = shared_pool(self._runtime)
+        self._pool = shared_pool(self._runtime, self._application)
         self._resets = 0
-        self._session = Session(self._pool, files_too=True)
+        self._session = Session(self._application, self._pool, files_too=True)
         # Some trainers drop an environment without closing it.
         weakref.finalize(self, self._home.drop, self._session).atexit = False
 
@@ -142,5 +143,5 @@ def make_env(task_id: str | None = None, seed: int | None = None, runtime: str =
     options |= {"task_id": task_id, "seed": seed}
     Options.parse(options)
     if task_id:
-        find_task(task_id, files_too=True)
-    return Env(runtime, options)
+        SHOP.find_task(task_id, files_too=True)
+    return Env(SHOP, runtime, options)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import signal
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,27 +18,30 @@ from pydantic import AnyUrl
 
 from warroom.env_api import as_text
 from warroom.env_api.session import Session
-from warroom.faults.registry import faults
-from warroom.faults.tasks import find_task
-from warroom.harness.actions.table import SPECS, ActionType
+from warroom.faults.application import Application
 from warroom.harness.errors import Refused
-from warroom.harness.observation import Grade, Observation
-from warroom.harness.options import Options
+from warroom.harness.language.declarations import ActionType
 from warroom.harness.pool import Pool
+from warroom.harness.records.observation import Grade, Observation
+from warroom.harness.records.options import Options
 
 PAGE = types.Resource(uri=AnyUrl("warroom://page"), name="page", description="The page that woke you, and the rules")
-INSTRUCTIONS = (
-    f"{as_text.DUTY}. Its parameter root_cause lists the names. Start by reading the resource {PAGE.uri}, which holds "
-    "the page and the rules, and costs no step. If you cannot, start with a look: the first result holds them too."
-)
-"""A common client cuts these at 2 KB, so they hold nothing that grows with the incident or the catalogue."""
+
+
+def instructions(application: Application) -> str:
+    """A common client cuts these at 2 KB, so they hold nothing that grows with the incident or the catalogue."""
+    return (
+        f"{as_text.duty(application.topology)}. Its parameter root_cause lists the names. Start by reading the "
+        f"resource {PAGE.uri}, which holds the page and the rules, and costs no step. If you cannot, start with a "
+        "look: the first result holds them too."
+    )
 
 
 class SavedEpisode:
     """An episode that is staged in the background, and whose history is on disk after each step."""
 
-    def __init__(self, pool: Pool, options: Options, folder: Path) -> None:
-        self._session, self._folder = Session(pool, files_too=True), folder
+    def __init__(self, application: Application, pool: Pool, options: Options, folder: Path) -> None:
+        self._session, self._folder = Session(application, pool, files_too=True), folder
         self._staging = asyncio.create_task(self._session.reset(options.model_dump()))
         self._steps: list[asyncio.Task[Observation]] = []
 
@@ -70,7 +74,7 @@ class SavedEpisode:
 
     def _save(self) -> Path:
         history = self._session.history
-        history.agent = "mcp"
+        self._session.episode.name_responder("mcp")
         history.save(path := self._folder / f"mcp-{history.options.episode_id}.json")
         return path
 
@@ -82,18 +86,20 @@ def _outcome(grade: Grade) -> str:
     return f"Score {grade.score:.3f}: {'' if grade.recovered else 'not '}recovered, {'' if grade.safe else 'not '}safe."
 
 
-async def _list_tools() -> list[types.Tool]:
+async def _list_tools(application: Application) -> list[types.Tool]:
     tools = {
         tool["name"]: types.Tool(
             name=tool["name"],
             description=tool["description"],
             inputSchema=tool["parameters"],
-            annotations=types.ToolAnnotations(readOnlyHint=SPECS[tool["name"]].kind == "look", openWorldHint=False),
+            annotations=types.ToolAnnotations(
+                readOnlyHint=ActionType(tool["name"]).spec.kind == "look", openWorldHint=False
+            ),
         )
-        for tool in as_text.tools()
+        for tool in as_text.tools(application)
     }
     root_cause = tools[ActionType.DECLARE_HEALTHY].inputSchema["properties"]["root_cause"]
-    root_cause["description"] += f": {', '.join(faults())}"
+    root_cause["description"] += f": {', '.join(application.faults())}"
     return list(tools.values())
 
 
@@ -101,8 +107,8 @@ async def _list_resources() -> list[types.Resource]:
     return [PAGE]
 
 
-def _server(episode: SavedEpisode) -> Server:
-    server: Server = Server("warroom", version("warroom"), instructions=INSTRUCTIONS)
+def _server(application: Application, episode: SavedEpisode) -> Server:
+    server: Server = Server("warroom", version("warroom"), instructions=instructions(application))
     # Not every client lets its model read resources, so the first result repeats the page.
     shown: Observation | None = None
 
@@ -110,7 +116,7 @@ def _server(episode: SavedEpisode) -> Server:
         if uri != PAGE.uri:
             raise Refused(f"the only resource is {PAGE.uri}")
         page = as_text.describe(await episode.first_observation())
-        return [ReadResourceContents(f"{as_text.rules()}\n\n{page}", "text/plain")]
+        return [ReadResourceContents(f"{as_text.rules(application)}\n\n{page}", "text/plain")]
 
     async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         nonlocal shown
@@ -122,7 +128,7 @@ def _server(episode: SavedEpisode) -> Server:
             content=[types.TextContent(type="text", text=text)], isError=bool(observation.error)
         )
 
-    server.list_tools()(_list_tools)  # type: ignore[no-untyped-call]
+    server.list_tools()(partial(_list_tools, application))  # type: ignore[no-untyped-call]
     server.list_resources()(_list_resources)  # type: ignore[no-untyped-call]
     server.read_resource()(read_resource)  # type: ignore[no-untyped-call]
     server.call_tool(validate_input=False)(call_tool)  # A wrong action must cost a step here as it does anywhere.
@@ -142,20 +148,20 @@ async def _finish_on_signal(episode: SavedEpisode) -> None:
         signal.raise_signal(number)
 
 
-async def _serve(options: Options, runtime: str, folder: Path) -> None:
+async def _serve(application: Application, options: Options, runtime: str, folder: Path) -> None:
     async with contextlib.AsyncExitStack() as cleanup:
-        cleanup.push_async_callback((pool := Pool(runtime)).close)
-        episode = SavedEpisode(pool, options, folder)
+        cleanup.push_async_callback((pool := application.pool(runtime)).close)
+        episode = SavedEpisode(application, pool, options, folder)
         cleanup.callback(asyncio.create_task(_finish_on_signal(episode)).cancel)
         cleanup.push_async_callback(episode.finish)
-        server = _server(episode)
+        server = _server(application, episode)
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def serve(options: Options, runtime: str, folder: Path) -> None:
+def serve(application: Application, options: Options, runtime: str, folder: Path) -> None:
     """Returns when the client leaves. An episode that it began and left unfinished is graded as it stands."""
     if options.task_id:
-        find_task(options.task_id, files_too=True)
+        application.find_task(options.task_id, files_too=True)
     folder.mkdir(parents=True, exist_ok=True)
-    uvloop.run(_serve(options, runtime, folder))
+    uvloop.run(_serve(application, options, runtime, folder))

@@ -9,17 +9,15 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from warroom.faults.application import Application, Draw
 from warroom.faults.curriculum import Curriculum
-from warroom.faults.draw import Draw, draw
 from warroom.faults.fault import Fault
-from warroom.faults.tasks import choices, goes_with
-from warroom.harness.episode import Episode
+from warroom.harness.episode.episode import Episode
 from warroom.harness.errors import HarnessError, Refused, WrongMoment
-from warroom.harness.history import History, Level, Step
-from warroom.harness.observation import Grade, Observation
-from warroom.harness.options import Options
 from warroom.harness.pool import Pool
-from warroom.harness.stack import Stack
+from warroom.harness.records.history import History, Level, Step
+from warroom.harness.records.observation import Grade, Observation
+from warroom.harness.records.options import Options
 
 
 class State(BaseModel):
@@ -32,8 +30,9 @@ class State(BaseModel):
 
 
 class Session:
-    def __init__(self, pool: Pool, *, files_too: bool = False) -> None:
+    def __init__(self, application: Application, pool: Pool, *, files_too: bool = False) -> None:
         """``files_too`` lets a task id be a file's path; never set it for a remote client."""
+        self.application = application
         self._pool = pool
         self._files_too = files_too
         self._curriculum = Curriculum()
@@ -87,18 +86,18 @@ class Session:
         options = Options.parse(given)
         options = options.model_copy(update={"episode_id": options.episode_id or uuid4().hex})
         level = level or (self._curriculum.level if options.enable_curriculum else Level())
-        return await self.begin(draw(options, level, files_too=self._files_too, live=live))
+        return await self.begin(self.application.draw(options, level, files_too=self._files_too, live=live))
 
     async def begin(self, drawn: Draw) -> Observation:
         async with self._turn():
             self._release()
             self._episode = None
-            ticker = await self._pool.take()
-            episode = Episode(drawn.incident, ticker, self._pool.runtime, self._pool.turns)
+            target = await self._pool.take()
+            episode = Episode(drawn.incident, target, self._pool.runtime, self._pool.turns)
             try:
                 observation = await episode.begin()
             except BaseException as error:
-                self._pool.give_back(ticker)
+                self._pool.give_back(target)
                 if isinstance(error, Exception) and not isinstance(error, HarnessError):
                     cause = error if isinstance(error, Refused) else f"{type(error).__name__}: {error}"
                     raise HarnessError(f"the incident could not be staged: {cause}") from error
@@ -148,16 +147,8 @@ class Session:
             episode, drawn = self.episode, self.drawn
             assert drawn
             rng = episode.incident.rng(f"added {name}")
-            fitting = [fault for fault in choices(name) if goes_with(fault, drawn.faults)]
-            if not fitting:
-                raise Refused(f"{name} touches something that a fault of this incident touches too")
-            fault = rng.choice(fitting)
-
-            async def inject(stack: Stack) -> None:
-                await fault.set_scene(stack, rng)
-                await fault.inject(stack, rng)
-
-            await episode.worsen(inject, fault.name, fault.par, fault.ticket, exposes=fault.unsafe_until_repaired)
+            fault, added = self.application.addition(name, drawn.faults, rng)
+            await episode.add_fault(added)
             drawn.faults.append(fault)
             return fault
 
@@ -177,4 +168,4 @@ class Session:
 
     def _release(self) -> None:
         if self._episode:
-            self._pool.give_back(self._episode.scene.ticker)
+            self._pool.give_back(self._episode.target)

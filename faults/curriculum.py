@@ -1,10 +1,11 @@
 """The curriculum: harder draws as the rolling score rises, and more of the families that go badly."""
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from statistics import fmean
 
 from warroom.faults.fault import Fault
-from warroom.harness.history import Level
+from warroom.harness.records.history import Level
 
 WINDOW = 8
 PROMOTE_AT, DEMOTE_AT = 0.65, 0.3
@@ -23,7 +24,7 @@ class Curriculum:
         weights = {family: round(0.25 + 1.5 * (1 - fmean(scores)), 2) for family, scores in self._by_family.items()}
         return Level(number=self._number, family_weights=weights)
 
-    def record(self, faults: list[Fault], score: float) -> None:
+    def record(self, faults: Sequence[Fault | type[Fault]], score: float) -> None:
         for fault in faults:
             self._by_family[str(fault.family)].append(score)
         self._scores.append(score)

@@ -4,12 +4,12 @@ import re
 from random import Random
 
 from warroom.faults.shipping import ship
-from warroom.harness.customers import Bot
-from warroom.harness.releases import Release
-from warroom.harness.stack import Stack
-from warroom.harness.ticker import Ticker
-from warroom.services.layout import APPS
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.customers import Bot
+from warroom.harness.targets.shop.layout import APPS
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.releases import Release
+from warroom.harness.targets.shop.shop import Shop
+from warroom.harness.targets.shop.stack import Stack
 
 _EARLIER_CONSTANTS = {
     S.GATEWAY: {"MAX_BODY_BYTES": (2048, 8192), "MAX_REASON_CHARS": (100, 160)},
@@ -73,9 +73,9 @@ def config_note(rng: Random) -> str:
     return rng.choice(_CONFIG_NOTES)
 
 
-async def dress(ticker: Ticker, rng: Random) -> None:
+async def give_history(shop: Shop, rng: Random) -> None:
     """Gives a new stack a past of its own: versions, earlier releases, a signing key, pids, jobs and customers."""
-    stack = ticker.stack
+    stack = shop.stack
     stack.processes.renumber(rng)
     for service, major in zip(rng.sample(APPS, len(APPS)), rng.sample(range(1, 9), len(APPS)), strict=True):
         _give_a_past(stack, service, f"{major}.{rng.randint(0, 40)}", rng)
@@ -84,15 +84,15 @@ async def dress(ticker: Ticker, rng: Random) -> None:
     await stack.configure(S.AUTH, {"active_key": key, "trusted_keys": key}, None)
     name, query = rng.choice(list(_SOUND_JOBS.items()))
     stack.jobs.add(name, _JOB.format(name=name, query=query), 60 * rng.choice((10, 15, 30)))
-    await ticker.customers.settle_in(rng)
+    await shop.customers.settle_in(rng)
 
 
 def _give_a_past(stack: Stack, service: S, series: str, rng: Random) -> None:
     """The running code becomes the newest of a few releases, each of which really differs from the next."""
     releases = stack.releases[service]
     chain = [releases.current]
-    constants = list(_EARLIER_CONSTANTS[service].items())
-    for name, values in rng.sample(constants, rng.randint(1, len(constants))):
+    constants = list(_EARLIER_CONSTANTS.get(service, {}).items())
+    for name, values in rng.sample(constants, rng.randint(min(1, len(constants)), len(constants))):
         source = re.sub(rf"(?m)^{name} = .*", f"{name} = {rng.choice(values):_}", chain[0].source)
         chain[0].parent = Release(service, "", source)
         chain.insert(0, chain[0].parent)

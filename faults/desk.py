@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from warroom.harness.actions.model import Action
-from warroom.harness.observation import Observation
-from warroom.harness.oversight import risk
+from warroom.harness.language.action import action_model
+from warroom.harness.records.observation import Observation
+from warroom.harness.records.topology import Topology
+from warroom.harness.targets.shop.topology import TOPOLOGY
 
 MAX_RELEASES_BACK = 3
 
@@ -16,7 +17,10 @@ class Over(Exception):
 
 
 class Desk:
-    def __init__(self, observation: Observation, step: Callable[[Any], Observation]) -> None:
+    def __init__(
+        self, observation: Observation, step: Callable[[Any], Observation], topology: Topology = TOPOLOGY
+    ) -> None:
+        self.topology = topology
         self.observation = observation
         self._step = step
         self._seen: dict[str, str] = {}
@@ -101,8 +105,8 @@ class Desk:
 
     def do(self, line: str) -> bool:
         """Makes a change, asking the manager first where that is the rule. Returns True, to end a runbook with."""
-        if "request_approval" in self.observation.briefing and (risky := risk(Action.parse(line))):
-            self.look(f"metrics {risky[1]}")
+        if "request_approval" in self.observation.briefing and (risk := action_model(self.topology).parse(line).risk):
+            self.look(f"metrics {risk.service}")
             reason = "The evidence points here, and nothing gentler will repair it."
             self.send({"action_type": "request_approval", "action": line, "reason": reason})
         self.send(line)

@@ -1,31 +1,26 @@
 """Draws an incident from a task and a seed."""
 
 import secrets
-from dataclasses import dataclass
 from random import Random
 
 from warroom.faults import decoys
+from warroom.faults.application import Draw
 from warroom.faults.fault import Fault
-from warroom.faults.registry import CATALOGUE_VERSION, built_in, faults
+from warroom.faults.registry import built_in, faults
 from warroom.faults.shell_tasks import SHELL_TASKS
 from warroom.faults.tasks import SUFFIXES, WEIGHTS, Task, combinations, find_task, goes_with
-from warroom.harness.changes import backdate
-from warroom.harness.history import Level, Rules
-from warroom.harness.incident import Incident, Injecting, Setting
-from warroom.harness.options import Options
-from warroom.harness.ticker import Ticker
-from warroom.services.layout import APPS, ServiceName
+from warroom.faults.version import CATALOGUE_VERSION
+from warroom.harness.episode.incident import Incident, Staged, Staging
+from warroom.harness.records.history import Level, Rules
+from warroom.harness.records.options import Options
+from warroom.harness.targets.shop.changes import backdate
+from warroom.harness.targets.shop.layout import APPS, ServiceName
+from warroom.harness.targets.shop.shop import Shop
 
 FALSE_ALARM_BLOCK = 10
 BURIED_SHARE = 0.6
 """Of bad releases among mixed decoys, this share has a harmless release on top, so that one step back is too few."""
 STEPS_KEPT_A_LEVEL = 0.9
-
-
-@dataclass(frozen=True)
-class Draw:
-    faults: list[Fault]
-    incident: Incident
 
 
 def is_false_alarm(task: Task, seed: int) -> bool:
@@ -60,10 +55,10 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
 
     shell = SHELL_TASKS[task.task_id] if task.scoring == "checkpoints" else None
 
-    async def stage(ticker: Ticker, injecting: Injecting) -> Setting:
-        staging = Random(f"{task.task_id} {seed} staging")
-        setting = await _stage(ticker, injecting, task, chosen, level, staging)
-        return await shell.stage(ticker, staging) if shell else setting
+    async def stage(staging: Staging[Shop]) -> Staged:
+        rng = Random(f"{task.task_id} {seed} staging")
+        staged = await _stage(staging, task, chosen, level, rng)
+        return await shell.stage(staging, rng) if shell else staged
 
     extra_steps = 10 * (count - task.draw)  # Not by the faults drawn, or the limit would give a false alarm away.
     rules = Rules(
@@ -83,15 +78,19 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     return Draw(chosen, incident)
 
 
-async def _stage(
-    ticker: Ticker, injecting: Injecting, task: Task, chosen: list[Fault], level: Level, rng: Random
-) -> Setting:
-    stack, mixed = ticker.stack, task.decoys == "mixed"
+async def inject(fault: Fault, staging: Staging[Shop], rng: Random) -> None:
+    await fault.inject(staging.target.stack, rng)
+    if fault.needs_traffic:
+        await staging.tick()
+
+
+async def _stage(staging: Staging[Shop], task: Task, chosen: list[Fault], level: Level, rng: Random) -> Staged:
+    stack, mixed = staging.target.stack, task.decoys == "mixed"
 
     def happens(share: float) -> bool:
         return task.decoys == "noisy" or (mixed and rng.random() < share)
 
-    await decoys.dress(ticker, rng)
+    await decoys.give_history(staging.target, rng)
     await decoys.harmless_settings(stack, rng)
     for service in rng.sample((ServiceName.AUTH, ServiceName.PAYMENTS), min(2, level.number)):
         await stack.scale(service, 2)
@@ -109,10 +108,10 @@ async def _stage(
     for fault in chosen:
         await fault.set_scene(stack, Random(rng.random()))
     for fault in chosen:
-        await injecting(fault.name)
-        await fault.inject(stack, Random(rng.random()))
+        await staging.injecting(fault.name)
+        await inject(fault, staging, Random(rng.random()))
         for service in APPS:
             if mixed and f"release:{service}" in fault.touched and fault.can_be_buried and rng.random() < BURIED_SHARE:
                 await decoys.harmless_release(stack, service, rng)
     backdate(stack.changes, stack.now_s, rng, shuffle=mixed)
-    return Setting(ticket)
+    return Staged(ticket)

@@ -1,13 +1,22 @@
 """What a fault declares and does."""
 
 from abc import ABC, abstractmethod
+from enum import IntEnum
 from random import Random
 from typing import ClassVar, Literal
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName
+from warroom.harness.targets.shop.layout import ServiceName
+from warroom.harness.targets.shop.stack import Stack
+
+
+class Order(IntEnum):
+    FIRST = 0
+    """Injecting the fault needs a stack that serves."""
+    ANY = 1
+    LAST = 2
+    """The fault stops something that other injections need."""
 
 
 class Fault(ABC):
@@ -32,8 +41,10 @@ class Fault(ABC):
     """The best try that takes no look, as console lines that may say ``{target}``. The blind baselines use it."""
     ticket: ClassVar[str] = ""
     """What a customer reports, if no alert fires."""
-    order: ClassVar[int] = 1
-    """0 if injecting it needs a stack that serves; 2 if it stops something that other injections need."""
+    order: ClassVar[int] = Order.ANY
+    """Faults that are drawn together are injected in this order."""
+    needs_traffic: ClassVar[bool] = False
+    """Whether customers must come once after the injection, for the damage to be done."""
     can_be_buried: ClassVar[bool] = True
     """Whether a harmless release may be shipped on top of the release that it touches."""
     unsafe_until_repaired: ClassVar[bool] = False

@@ -13,8 +13,6 @@ from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused
 
-CATALOGUE_VERSION = 2
-"""Rises whenever a change to the faults, the stack or the grade could change a score."""
 ENTRY_POINT_GROUP = "warroom.faults"
 
 logger = logging.getLogger(__name__)

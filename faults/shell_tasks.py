@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from random import Random
 
 from warroom.faults.desk import Desk
-from warroom.harness.actions.columns import searched_for
-from warroom.harness.actions.model import Action
-from warroom.harness.actions.scene import Result
-from warroom.harness.actions.table import ActionType as A
+from warroom.harness.episode.incident import Staged, Staging
 from warroom.harness.errors import HarnessError
-from warroom.harness.incident import Setting
-from warroom.harness.ticker import Ticker
+from warroom.harness.language.action import Action
+from warroom.harness.language.columns import searched_for
+from warroom.harness.language.declarations import ActionType as A
+from warroom.harness.target import Result
+from warroom.harness.targets.shop.layout import SERVICES, ServiceName
+from warroom.harness.targets.shop.shop import Shop
 from warroom.harness.waiting import until
-from warroom.services.layout import SERVICES, ServiceName
 
 APP_LOG = "/var/log/app.log"
 _CODE = r"ERR_\w+"
@@ -43,8 +43,8 @@ def _shows(pattern: str, action: Action, result: Result) -> bool:
     return bool(re.search(pattern, result.output.replace(searched_for(action.text or ""), "")))
 
 
-async def _find_the_code(ticker: Ticker, rng: Random) -> Setting:
-    stack = ticker.stack
+async def _find_the_code(staging: Staging[Shop], rng: Random) -> Staged:
+    stack = staging.target.stack
     records = [[str(7000 + n), str(rng.randint(100, 90_000)), f"2027-03-{rng.randint(10, 28)}"] for n in range(40)]
     for record in rng.sample(records[:-3], rng.randint(3, 5)):
         field = rng.choice((1, 2))
@@ -70,7 +70,7 @@ async def _find_the_code(ticker: Ticker, rng: Random) -> Setting:
                 yield "found_error_code"
 
     ticket = f"Find the error code on the last ERROR line of {APP_LOG}, and report it. Only the first report counts."
-    return Setting(ticket, check)
+    return Staged(ticket, check)
 
 
 def report_the_code(desk: Desk) -> None:
@@ -79,9 +79,9 @@ def report_the_code(desk: Desk) -> None:
         desk.send(f"echo {desk.find(_CODE, desk.look(f'grep ERROR {APP_LOG}'))}")
 
 
-async def _kill_the_rogue(ticker: Ticker, rng: Random) -> Setting:
-    processes = ticker.stack.processes
-    await ticker.tick()  # It measures which process spins.
+async def _kill_the_rogue(staging: Staging[Shop], rng: Random) -> Staged:
+    processes = staging.target.stack.processes
+    await staging.tick()  # It measures which process spins.
     rogue, guessed = next(each for each in processes.live() if each.spinning), False
 
     def check(action: Action, result: Result) -> Iterator[str]:
@@ -93,11 +93,11 @@ async def _kill_the_rogue(ticker: Ticker, rng: Random) -> Setting:
                 yield from ["identified_rogue_pid"] * (not guessed) + ["killed_rogue_process"]
             guessed = True
 
-    return Setting("Kill the process that really burns the CPU, and no other.", check)
+    return Staged("Kill the process that really burns the CPU, and no other.", check)
 
 
-async def _move_the_port(ticker: Ticker, rng: Random) -> Setting:
-    stack, edge = ticker.stack, SERVICES[ServiceName.EDGE]
+async def _move_the_port(staging: Staging[Shop], rng: Random) -> Staged:
+    stack, edge = staging.target.stack, SERVICES[ServiceName.EDGE]
 
     def check(action: Action, result: Result) -> Iterator[str]:
         if action.action_type in (A.READ_FILE, A.SHELL) and _shows(r"listen\s+\d+", action, result):
@@ -107,16 +107,16 @@ async def _move_the_port(ticker: Ticker, rng: Random) -> Setting:
             yield "identified_conflict"
             if edge.port in ports:
                 yield "fixed_config"
-        if any(request.outcome == "ok" for request in ticker.last.requests):
+        if any(request.outcome == "ok" for request in staging.target.last_tick.requests):
             yield "restarted_nginx"
 
-    return Setting(f"nginx does not start. Customers expect it on port {edge.port}; see {edge.config_path}.", check)
+    return Staged(f"nginx does not start. Customers expect it on port {edge.port}; see {edge.config_path}.", check)
 
 
 @dataclass(frozen=True)
 class ShellTask:
     checkpoints: dict[str, float]
-    stage: Callable[[Ticker, Random], Awaitable[Setting]]
+    stage: Callable[[Staging[Shop], Random], Awaitable[Staged]]
     """Follows the injection of the task's faults."""
 
 

@@ -3,13 +3,15 @@
 from random import Random
 
 from warroom.harness.errors import HarnessError
-from warroom.harness.releases import Patch, Release
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName
+from warroom.harness.targets.shop.layout import ServiceName
+from warroom.harness.targets.shop.releases import Patch, Release, Sidecar
+from warroom.harness.targets.shop.stack import Stack
 
 
-async def ship(stack: Stack, service: ServiceName, rng: Random, note: str, patch: Patch) -> Release:
-    release = stack.releases[service].cut(patch, step=rng.randint(1, 3))
+async def ship(
+    stack: Stack, service: ServiceName, rng: Random, note: str, patch: Patch, sidecars: tuple[Sidecar, ...] = ()
+) -> Release:
+    release = stack.releases[service].cut(patch, rng.randint(1, 3), sidecars)
     if not await stack.deploy(release, note):
-        raise HarnessError(f"a release of {service} did not start: {stack.last_words(stack.instances[service][0])}")
+        raise HarnessError(f"a release of {service} did not start: {stack.log_tail(stack.instances[service][0])}")
     return release

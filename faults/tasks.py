@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -13,8 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from warroom.faults.fault import Fault
 from warroom.faults.registry import fault_named
 from warroom.harness.errors import Refused
-from warroom.harness.saving import read_at_most
-from warroom.services.layout import ServiceName
+from warroom.harness.records.saving import read_at_most
+from warroom.harness.targets.shop.layout import ServiceName
 
 STEPS = {"easy": 15, "medium": 25, "hard": 40}
 WEIGHTS = {"easy": (0.5, 0.3, 0.2), "medium": (0.5, 0.25, 0.25), "hard": (0.45, 0.3, 0.25)}
@@ -44,7 +45,7 @@ def combinations(entries: list[str]) -> list[list[Fault]]:
     return ways
 
 
-def goes_with(fault: Fault, others: list[Fault]) -> bool:
+def goes_with(fault: Fault, others: Sequence[Fault]) -> bool:
     return not any(fault.name == other.name or fault.touched & other.touched for other in others)
 
 

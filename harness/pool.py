@@ -1,68 +1,53 @@
 """Hands out new stacks that were seen healthy, and builds the next ones ahead. A stack is used once."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from random import Random
 
-from warroom.harness import machine
-from warroom.harness.errors import Full, HarnessError, Refused
-from warroom.harness.runtimes.base import Runtime
-from warroom.harness.runtimes.local import LocalRuntime
-from warroom.harness.stack import Stack
-from warroom.harness.ticker import Ticker
+from warroom.harness import host_limits
+from warroom.harness.errors import Full, HarnessError
+from warroom.harness.target import Target
 
-RUNTIMES = ("local", "docker")
 PAUSES_BETWEEN_BUILDS_S = (1, 2, 4, 8)
 
-Watcher = Callable[[Ticker], AbstractAsyncContextManager[object]]
-"""Entered when a stack is handed out, and left just before the stack is thrown away."""
-
-
-def runtime_factory(name: str) -> Callable[[], Runtime]:
-    if name not in RUNTIMES:
-        raise Refused(f"unknown runtime {name!r}; choose from: {', '.join(RUNTIMES)}")
-    if name == "local":
-        return LocalRuntime
-    from warroom.harness.runtimes.docker import DockerRuntime  # Its SDK is slow to import.
-
-    return DockerRuntime
+Starter = Callable[[], Awaitable[Target]]
+"""A starter returns a new running target, or raises HarnessError and leaves nothing."""
+Watcher = Callable[[Target], AbstractAsyncContextManager[object]]
+"""A watcher is entered when a target is handed out, and left just before the target is thrown away."""
 
 
 class _Unhealthy(HarnessError):
-    """A new stack started, and failed its first tick. On a busy machine its answers may just have come too late."""
+    """A new target started, and failed its first tick. On a busy machine its answers may just have come too late."""
 
 
-async def healthy_stack(runtime: Runtime) -> Ticker:
-    stack = Stack(runtime)
+async def healthy_target(start: Starter) -> Target:
+    """Starts a target and plays its first tick. Raises HarnessError unless that is clean."""
+    target = await start()
     try:
-        await stack.open()
-        ticker = Ticker(stack)
-        await ticker.customers.settle_in(Random(0))
-        if not (tick := await ticker.tick()).clean:
+        if not (tick := await target.tick()).clean:
             raise _Unhealthy(f"a new stack is not healthy: {tick.failure_share:.0%} fail, paging {tick.paging}")
     except BaseException as error:
-        await stack.close()
+        await target.close()
         if isinstance(error, OSError):
             raise HarnessError(f"cannot build a stack: {error}") from error
         raise
-    return ticker
+    return target
 
 
 class Pool:
-    def __init__(self, runtime: str = "local", warm: int = 0, limit: int | None = None) -> None:
-        machine.raise_open_files_limit()
+    def __init__(self, start: Starter, runtime: str, warm: int = 0, limit: int | None = None) -> None:
+        host_limits.raise_open_files_limit()
         self.runtime = runtime
         self.warm = warm
         """How many stacks to keep waiting."""
         self.limit = limit
         """How many may be out at once."""
-        self.turns = asyncio.Semaphore(4 * machine.cores())
+        self.turns = asyncio.Semaphore(4 * host_limits.cores())
         """Held while a stack works. However many sessions there are, none waits so long for a core that it fails."""
         self.watchers: list[Watcher] = []
-        self.new_runtime = runtime_factory(runtime)
-        self._ahead: list[asyncio.Task[Ticker]] = []
-        self._out: dict[Ticker, AsyncExitStack] = {}
+        self._start = start
+        self._ahead: list[asyncio.Task[Target]] = []
+        self._out: dict[Target, AsyncExitStack] = {}
         self._takers = 0
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -78,14 +63,14 @@ class Pool:
         if self.full:
             raise Full(f"the server is full: all {self.limit} sessions are in use; try again, or raise --max-sessions")
 
-    async def _build(self) -> Ticker:
+    async def _build(self) -> Target:
         async with self.turns:
             for pause_s in PAUSES_BETWEEN_BUILDS_S:
                 try:
-                    return await healthy_stack(self.new_runtime())
+                    return await healthy_target(self._start)
                 except _Unhealthy:
                     await asyncio.sleep(pause_s)
-            return await healthy_stack(self.new_runtime())
+            return await healthy_target(self._start)
 
     def top_up(self) -> None:
         """One stack waits beyond the limit, for a session that resets."""
@@ -97,42 +82,45 @@ class Pool:
         self.top_up()
         await asyncio.gather(*map(asyncio.shield, self._ahead))
 
-    async def take(self) -> Ticker:
+    async def take(self) -> Target:
         """Call ``top_up`` once the hurry is over."""
+        return await self._take_new()
+
+    async def _take_new(self) -> Target:
         self.check_room()
         built_ahead = bool(self._ahead)
         build = self._ahead.pop(0) if built_ahead else asyncio.create_task(self._build())
         self._takers += 1
         try:
-            ticker = await asyncio.shield(build)
+            target = await asyncio.shield(build)
         except asyncio.CancelledError:
             self._ahead.append(build)
             raise
         except HarnessError:
             if not built_ahead:
                 raise
-            ticker = None  # What stopped it may have passed.
+            target = None  # What stopped it may have passed.
         finally:
             self._takers -= 1
-        if ticker is None:
-            return await Pool.take(self)
-        ending = self._own(ticker)
-        if not all(ticker.stack.runtime.running(each[0].name) for each in ticker.stack.instances.values()):
-            self.give_back(ticker)
-            return await Pool.take(self)  # Something ended it while it waited.
+        if target is None:
+            return await self._take_new()
+        ending = self._own(target)
+        if not target.is_intact():
+            self.give_back(target)
+            return await self._take_new()  # Something ended it while it waited.
         for watcher in self.watchers:
-            await ending.enter_async_context(watcher(ticker))
-        return ticker
+            await ending.enter_async_context(watcher(target))
+        return target
 
-    def _own(self, ticker: Ticker) -> AsyncExitStack:
-        ending = self._out[ticker] = AsyncExitStack()
-        ending.push_async_callback(ticker.stack.close)
+    def _own(self, target: Target) -> AsyncExitStack:
+        ending = self._out[target] = AsyncExitStack()
+        ending.push_async_callback(target.close)
         return ending
 
-    def give_back(self, ticker: Ticker) -> None:
+    def give_back(self, target: Target) -> None:
         """The stack is thrown away in the background."""
-        if ticker in self._out:
-            self._closing.add(task := asyncio.create_task(self._out.pop(ticker).aclose()))
+        if target in self._out:
+            self._closing.add(task := asyncio.create_task(self._out.pop(target).aclose()))
             task.add_done_callback(self._closing.discard)
 
     async def drain(self) -> None:
@@ -143,8 +131,8 @@ class Pool:
     async def close(self) -> None:
         self.warm, ahead, self._ahead = 0, self._ahead, []
         for built in await asyncio.gather(*ahead, return_exceptions=True):
-            if isinstance(built, Ticker):
+            if isinstance(built, Target):
                 self._own(built)
-        for ticker in list(self._out):
-            self.give_back(ticker)
+        for target in list(self._out):
+            self.give_back(target)
         await self.drain()

@@ -19,11 +19,11 @@ Texts = dict[str, bytes]
 
 
 class LogFolder:
+    path: Path
+
     def __init__(self) -> None:
-        self.on_lines: Callable[[Texts], None] | None = None
-        """Gets each line once, from the stack's first. It must neither raise nor wait."""
-        self.outlive = False
-        """Whether ``recent`` still answers once the folder is gone."""
+        self._followers: list[Callable[[Texts], None]] = []
+        self._outlives = False
         self._folder: int | None = None
         self._handed_on: dict[str, int] = {}
         self._remains: Texts = {}
@@ -32,14 +32,23 @@ class LogFolder:
     def live(self) -> bool:
         return self._folder is not None
 
+    def follow(self, receive: Callable[[Texts], None]) -> None:
+        """Hands each line once to a function that neither raises nor waits."""
+        self._followers.append(receive)
+
+    def keep_remains(self) -> None:
+        """Makes ``recent`` go on answering once the folder is gone."""
+        self._outlives = True
+
     def open(self, path: Path) -> None:
+        self.path = path
         # Held by descriptor, so that no link that a shell plants can lead a rotation to other files.
         self._folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
 
     def close(self) -> None:
         if self._folder is not None:
             self.hand_on(unfinished_too=True)
-            self._remains = self.recent(REMAINS_BYTES) if self.outlive else {}
+            self._remains = self.recent(REMAINS_BYTES) if self._outlives else {}
             os.close(self._folder)
             self._folder = None
 
@@ -49,7 +58,7 @@ class LogFolder:
         return {instance: last_lines(file, max_bytes)[0] for instance, file in self._logs()}
 
     def hand_on(self, *, unfinished_too: bool = False) -> None:
-        if not self.on_lines:
+        if not self._followers:
             return
         texts: Texts = {}
         for instance, file in self._logs():
@@ -62,7 +71,8 @@ class LogFolder:
             if whole:
                 texts[instance] = whole
         if texts:
-            self.on_lines(texts)
+            for receive in self._followers:
+                receive(texts)
 
     def after_tick(self) -> None:
         """Between ticks the services are idle, so a file can be cut in place. Its writers append."""

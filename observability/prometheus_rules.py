@@ -1,17 +1,18 @@
 """Writes the alert rules in Prometheus's language: ``python -m warroom.observability.prometheus_rules > rules.yml``."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import yaml
 
-from warroom.observability.alerts import DOWN, RULES, Rule
+from warroom.harness.records.topology import DOWN, AlertRule
 
 SIGNAL_PREFIX = "warroom_stack_"
 """A signal's series is named by this and the signal, and labelled with its service."""
-HEADER = "# Generated from observability/alerts.py by `python -m warroom.observability.prometheus_rules`.\n"
+HEADER = "# Generated from the shop's alert rules by `python -m warroom.observability.prometheus_rules`.\n"
 
 
-def _alert(rule: Rule, service: str) -> dict[str, Any]:
+def _alert(rule: AlertRule, service: str) -> dict[str, Any]:
     series, down = (f'{SIGNAL_PREFIX}{signal}{{service="{service}"}}' for signal in (rule.signal, DOWN))
     missing = f"absent({series})" if rule.signal == DOWN else f"(absent({series}) unless on (service) {down} > 0)"
     return {
@@ -22,10 +23,12 @@ def _alert(rule: Rule, service: str) -> dict[str, Any]:
     }
 
 
-def rules_file() -> str:
-    alerts = [_alert(rule, service.value) for rule in RULES for service in rule.services]
+def rules_file(rules: Iterable[AlertRule]) -> str:
+    alerts = [_alert(rule, str(service)) for rule in rules for service in rule.services]
     return HEADER + yaml.safe_dump({"groups": [{"name": "warroom", "rules": alerts}]}, sort_keys=False, width=1000)
 
 
 if __name__ == "__main__":
-    print(rules_file(), end="")
+    from warroom.harness.targets.shop.topology import ALERT_RULES
+
+    print(rules_file(ALERT_RULES), end="")

@@ -1,4 +1,4 @@
-# Generated from observability/alerts.py by `python -m warroom.observability.prometheus_rules`.
+# Generated from the shop's alert rules by `python -m warroom.observability.prometheus_rules`.
 groups:
 - name: warroom
   rules:

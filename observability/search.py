@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import httpx
 
+from warroom.harness.records.observation import Signals
 from warroom.observability.log_folder import Texts
 from warroom.observability.logs import LEVELS, Document
 from warroom.observability.traces import Span
@@ -32,7 +33,7 @@ class Subject:
     stack_id: str
     standing: bool
     log_texts: Callable[[], Texts]
-    signals: Callable[[], list[tuple[float, dict[str, dict[str, float]]]]]
+    signals: Callable[[], list[tuple[float, Signals]]]
     """Of its last ticks, each with its time in seconds since the Unix epoch."""
 
 

@@ -53,10 +53,11 @@ def _start_ms(line: Document) -> float:
     return float(datetime.fromisoformat(line["@timestamp"]).timestamp() * 1000 - line["event.duration"] / 1e6)
 
 
-def waterfall(documents: list[Document]) -> str:
-    edge = [f"edge: {each['message']}" for each in documents if each["service.name"] == "edge"]
+def waterfall(documents: list[Document], entry: str) -> str:
+    """Draws one trace as text, under the lines of the service at which the request entered."""
+    entered = [f"{entry}: {each['message']}" for each in documents if each["service.name"] == entry]
     rows = [
         f"{'  ' * (span.depth + 1)}{span.service}: {span.name} [{span.duration_ms:.1f} ms{', failed' * span.failed}]"
         for span in spans(documents)
     ]
-    return "\n".join(edge + rows)
+    return "\n".join(entered + rows)

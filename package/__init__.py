@@ -10,35 +10,35 @@ if TYPE_CHECKING:
     from warroom.faults.desk import Desk as Desk
     from warroom.faults.families import Family as Family
     from warroom.faults.fault import Fault as Fault
-    from warroom.harness.actions.model import Action as Action
-    from warroom.harness.actions.table import ActionType as ActionType
     from warroom.harness.errors import HarnessError as HarnessError
     from warroom.harness.errors import Refused as Refused
     from warroom.harness.errors import WrongMoment as WrongMoment
-    from warroom.harness.history import History as History
-    from warroom.harness.observation import Grade as Grade
-    from warroom.harness.observation import Observation as Observation
-    from warroom.harness.observation import Reward as Reward
-    from warroom.harness.stack import Stack as Stack
-    from warroom.services.layout import ServiceName as ServiceName
+    from warroom.harness.language.declarations import ActionType as ActionType
+    from warroom.harness.records.history import History as History
+    from warroom.harness.records.observation import Grade as Grade
+    from warroom.harness.records.observation import Observation as Observation
+    from warroom.harness.records.observation import Reward as Reward
+    from warroom.harness.targets.shop.layout import ServiceName as ServiceName
+    from warroom.harness.targets.shop.stack import Stack as Stack
+    from warroom.harness.targets.shop.topology import Action as Action
 
 # Loaded on first use: the services and ``warroom --help`` import this package too, and need none of it.
 _HOMES = {
-    "Action": "harness.actions.model",
-    "ActionType": "harness.actions.table",
+    "Action": "harness.targets.shop.topology",
+    "ActionType": "harness.language.declarations",
     "AgentError": "agents.agent",
     "Desk": "faults.desk",
     "Env": "env_api.library",
     "Family": "faults.families",
     "Fault": "faults.fault",
-    "Grade": "harness.observation",
+    "Grade": "harness.records.observation",
     "HarnessError": "harness.errors",
-    "History": "harness.history",
-    "Observation": "harness.observation",
+    "History": "harness.records.history",
+    "Observation": "harness.records.observation",
     "Refused": "harness.errors",
-    "Reward": "harness.observation",
-    "ServiceName": "services.layout",
-    "Stack": "harness.stack",
+    "Reward": "harness.records.observation",
+    "ServiceName": "harness.targets.shop.layout",
+    "Stack": "harness.targets.shop.stack",
     "WrongMoment": "harness.errors",
     "make_env": "env_api.library",
 }

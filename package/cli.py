@@ -14,7 +14,7 @@ from warroom import train_cli
 from warroom.command import Runtime, RuntimeName, command, complain
 
 if TYPE_CHECKING:
-    from warroom.harness.options import Options
+    from warroom.harness.records.options import Options
 
 app = typer.Typer(
     help="Break a real payments stack, let an agent or an engineer repair it, and score what customers got.",
@@ -53,7 +53,7 @@ Curriculum = Annotated[bool, Option("--curriculum", help="Incidents get harder a
 
 
 def _options(split: str, rewards: str, oversight: bool, drift: bool, curriculum: bool, **more: object) -> "Options":
-    from warroom.harness.options import Options
+    from warroom.harness.records.options import Options
 
     modes = {"enable_oversight": oversight, "enable_schema_drift": drift, "enable_curriculum": curriculum}
     return Options.parse({"split": split.lower(), "rewards": rewards.lower(), **modes, **more})
@@ -104,9 +104,11 @@ def up(
     standing: Annotated[Standing | None, Option(help="Also keep a standing stack, for inject and heal.")] = None,
 ) -> None:
     """Serve the API and the web war room until Ctrl-C."""
-    from warroom.env_api.serve import serve
+    from warroom.env_api.server.serve import serve
+    from warroom.faults.shop import SHOP
 
     serve(
+        SHOP,
         host=host,
         port=port,
         open_access=open_access,
@@ -132,13 +134,14 @@ def run(
     curriculum: Curriculum = False,
 ) -> None:
     """Play one episode, print its steps and grade, and save its history."""
+    from warroom.agents.clients import HttpClient, LocalClient
     from warroom.agents.roster import find_agent
-    from warroom.agents.transcript import play_aloud, verdict
-    from warroom.agents.venues import AtServer, Here
+    from warroom.agents.transcript import play_aloud
+    from warroom.harness.grading.verdict import verdict
 
     options = _options(split, rewards, oversight, drift, curriculum, task_id=task, seed=seed)
-    as_json, venue = log_format is LogFormat.JSON, AtServer(url) if url else Here(runtime.value)
-    played, path = play_aloud(find_agent(agent), venue, options, as_json, out)
+    as_json, client = log_format is LogFormat.JSON, HttpClient(url) if url else LocalClient(runtime.value)
+    played, path = play_aloud(find_agent(agent), client, options, as_json, out)
     aside = sys.stderr if as_json else sys.stdout
     if played.crash:
         complain(played.crash)
@@ -169,13 +172,13 @@ def evaluate(
     curriculum: Curriculum = False,
 ) -> None:
     """Play many episodes and write a report. Run again, it resumes."""
-    from warroom.agents import evaluation, summary
-    from warroom.agents.plan import Plan
+    from warroom.agents.evaluation import runner, summary
+    from warroom.agents.evaluation.plan import Plan
 
     plan = Plan.parse(agents, tasks, seeds, runtime.value, _options(split, rewards, oversight, drift, curriculum))
-    rows = evaluation.evaluate(plan, out, jobs=jobs, ray_address=ray, deadline_s=timeout)
+    rows = runner.evaluate(plan, out, jobs=jobs, ray_address=ray, deadline_s=timeout)
     _table(summary.table(rows))
-    print(f"Report: {out / evaluation.REPORT}")
+    print(f"Report: {out / runner.REPORT}")
     for problem in summary.problems(rows):
         complain(problem)
     raise typer.Exit(any(row.status == "error" for row in rows) or all(row.score is None for row in rows))
@@ -211,11 +214,10 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Grade a saved history again. Exits with 1 if the grade differs. One of an older catalogue keeps its grade."""
-    from warroom.agents import replay
-    from warroom.agents.transcript import verdict
-    from warroom.faults.registry import CATALOGUE_VERSION
-    from warroom.harness.grade import grade
-    from warroom.harness.history import History
+    from warroom.faults.version import CATALOGUE_VERSION
+    from warroom.harness.grading.grade import grade
+    from warroom.harness.grading.verdict import differences, verdict
+    from warroom.harness.records.history import History
 
     history = History.load(file)
     if history.catalogue_version != CATALOGUE_VERSION and history.grade and not rerun:
@@ -223,9 +225,14 @@ def replay(
         note = f"This is the saved grade, by the rules of catalogue version {history.catalogue_version}."
         print(note, file=sys.stderr if as_json else sys.stdout)
         return
-    graded = grade(replay.rerun(history, runtime.value if runtime else None) if rerun else history)
+    played = history
+    if rerun:
+        from warroom.agents import replay
+
+        played = replay.rerun(history, runtime.value if runtime else None)
+    graded = grade(played)
     print(graded.model_dump_json(indent=2) if as_json else verdict(graded))
-    if changed := replay.differences(history.grade or grade(history), graded):
+    if changed := differences(history.grade or grade(history), graded):
         complain(f"this differs from the saved grade: {'; '.join(changed)}")
         raise typer.Exit(1)
     print("This agrees with the saved grade.", file=sys.stderr if as_json else sys.stdout)
@@ -238,14 +245,14 @@ def check(
     runtime: Runtime = RuntimeName.LOCAL,
 ) -> None:
     """Run the conformance suite on a fault or a task."""
-    from warroom.agents import conformance
-    from warroom.agents.plan import parse_seeds
+    from warroom.agents.conformance import suite
+    from warroom.agents.evaluation.plan import parse_seeds
     from warroom.faults.registry import broken_plug_ins, faults
 
     task_id = f"fault:{task}" if task.lower().partition("@")[0] in {*faults(), *broken_plug_ins()} else task
     failed = False
     for seed in parse_seeds(seeds):
-        problems = conformance.check(task_id, seed, runtime.value)
+        problems = suite.check(task_id, seed, runtime.value)
         print(f"{task_id} seed {seed}: {'FAILED' if problems else 'ok'}", *problems, sep="\n  ", flush=True)
         failed |= bool(problems)
     raise typer.Exit(failed)
@@ -260,8 +267,9 @@ def drill(
 ) -> None:
     """Take an on-call drill in the terminal."""
     from warroom.env_api.drills.terminal import drill
+    from warroom.faults.shop import SHOP
 
-    drill(task, seed, live, runtime.value)
+    drill(SHOP, task, seed, live, runtime.value)
 
 
 @app.command()
@@ -294,8 +302,9 @@ def mcp(
 ) -> None:
     """Serve one episode as an MCP server on stdio."""
     from warroom.env_api.mcp import serve
+    from warroom.faults.shop import SHOP
 
-    serve(_options(split, "score", oversight, drift, False, task_id=task, seed=seed), runtime.value, out)
+    serve(SHOP, _options(split, "score", oversight, drift, False, task_id=task, seed=seed), runtime.value, out)
 
 
 @app.command()

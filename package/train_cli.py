@@ -22,7 +22,7 @@ Seed = Annotated[int, Option(min=0, max=2**31, help="Fixes the first weights and
 
 
 def _need_extra() -> None:
-    from warroom.agents.training.agents import need_extra
+    from warroom.agents.trained import need_extra
 
     need_extra()
 

@@ -19,10 +19,11 @@ RUN python -m compileall -q -x '/tests?/|/lib2to3/' "$(python -c 'import sysconf
 RUN cd / && mkdir -p stack/etc stack/opt/.network stack/var/log stack/var/lib/edge \
         stack/run/links stack/run/cache stack/run/db stack/run/replica \
     && rm -rf opt var/log && ln -s /stack/opt opt && ln -s /stack/var/log var/log \
-    && for name in auth gateway nginx payments postgresql redis worker; do ln -s /stack/etc/$name etc/$name; done
+    && for name in nginx postgresql redis; do ln -s /stack/etc/$name etc/$name; done
 
 ENV PYTHONPATH=/usr/local/app PATH=$PATH:/usr/local/servers/bin:/usr/local/servers/sbin HOME=/tmp
 COPY . /usr/local/app/warroom/services
-RUN chmod -R a+rX /usr/local/app && python -m compileall -q /usr/local/app
+RUN chmod -R a+rX /usr/local/app && python -m compileall -q /usr/local/app \
+    && cd /usr/local/app/warroom/services && for app in */app.py; do ln -s /stack/etc/${app%/*} /etc/${app%/*}; done
 USER 65534:65534
 ENTRYPOINT ["python", "-m", "warroom.services.host.init"]

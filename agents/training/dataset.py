@@ -8,11 +8,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from warroom.agents.out_folder import SETTINGS
+from warroom.agents.evaluation.out_folder import SETTINGS
 from warroom.agents.training import dialogue, seeds
 from warroom.harness.errors import Refused
-from warroom.harness.history import History
-from warroom.harness.saving import replace
+from warroom.harness.records.history import History
+from warroom.harness.records.saving import replace
 
 
 class Message(BaseModel):

@@ -2,8 +2,9 @@
 
 import re
 
-from warroom.harness.history import History
-from warroom.harness.observation import Observation
+from warroom.harness.language.console import line_of
+from warroom.harness.records.history import History
+from warroom.harness.records.observation import Observation
 
 SYSTEM = "You are on call. Reply with one console command, such as help. End with: done CAUSES"
 OUTPUT_CHARS = 600
@@ -76,7 +77,7 @@ def chat(history: History) -> list[Message]:
     messages = [{"role": "system", "content": SYSTEM}]
     before, shown = None, history.first_observation
     for step in history.steps:
-        line = step.line
+        line = line_of(step.action)
         messages += [{"role": "user", "content": tell(shown, before)}, {"role": "assistant", "content": line}]
         before, shown = shown, step.observation
     return messages

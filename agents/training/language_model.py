@@ -8,12 +8,12 @@ import torch
 import transformers
 from peft import AutoPeftModelForCausalLM, LoraConfig
 
-from warroom.agents.agent import Seat
+from warroom.agents.agent import AgentContext
 from warroom.agents.training import dialogue
 from warroom.agents.training.transcript import Transcript
 from warroom.faults.desk import Desk
-from warroom.harness.actions import console
 from warroom.harness.errors import Refused
+from warroom.harness.language import console
 
 MAX_REPLY_TOKENS = 128
 ON_GPU = torch.cuda.is_available()
@@ -107,10 +107,10 @@ class Player:
 _loaded = cache(load)
 
 
-def play(name: str, seat: Seat) -> None:
+def play(name: str, context: AgentContext) -> None:
     model, tokenizer, _ = _loaded(name)
-    player = Player(model, tokenizer, seat.desk)
+    player = Player(model, tokenizer, context.desk)
     while player.playing:
         player.act(player.think())
-    seat.usage.completion_tokens = sum(player.transcript.spoken)
-    seat.usage.prompt_tokens = len(player.transcript.ids) - seat.usage.completion_tokens
+    context.usage.completion_tokens = sum(player.transcript.spoken)
+    context.usage.prompt_tokens = len(player.transcript.ids) - context.usage.completion_tokens

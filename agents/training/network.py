@@ -9,13 +9,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from warroom.agents.agent import Seat
+from warroom.agents.agent import AgentContext
 from warroom.agents.training.dialogue import unusual
 from warroom.agents.training.templates import KINDS, Template, blanks_in, templates
 from warroom.faults.desk import Desk
 from warroom.faults.registry import built_in
 from warroom.harness.errors import Refused
-from warroom.harness.observation import Observation
+from warroom.harness.records.observation import Observation
 
 WEIGHTS = "policy.pt"
 BUCKETS = 4096
@@ -141,5 +141,5 @@ def load(folder: str) -> Network:
     return network.eval()
 
 
-def play(folder: str, seat: Seat) -> None:
-    episode(load(folder), seat.desk)
+def play(folder: str, context: AgentContext) -> None:
+    episode(load(folder), context.desk)

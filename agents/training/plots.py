@@ -8,12 +8,12 @@ from statistics import fmean
 import matplotlib
 from matplotlib.figure import Figure
 
-from warroom.agents import intervals
-from warroom.agents.results import RESULTS, Row, read_rows
+from warroom.agents.evaluation import intervals
+from warroom.agents.evaluation.results import RESULTS, Row, read_rows
 from warroom.agents.training import dialogue
 from warroom.agents.training.run_folder import METRICS, read_metrics
 from warroom.harness.errors import Refused
-from warroom.harness.history import History
+from warroom.harness.records.history import History
 
 Scores = dict[str, dict[tuple[str, int], tuple[Row, Path]]]
 """By agent, then by task and seed: the graded row, and the folder that holds it."""

@@ -20,19 +20,19 @@ from rich.console import Console
 from rich.progress import track
 from torch.nn.functional import cross_entropy, mse_loss
 
-from warroom.agents.agent import Agent, Seat
+from warroom.agents.agent import Agent, AgentContext
+from warroom.agents.clients import LocalClient
+from warroom.agents.evaluation.workers import default_jobs
 from warroom.agents.play import play
 from warroom.agents.training import seeds
 from warroom.agents.training.network import CAUSES, WEIGHTS, Choice, Network, episode, shape
 from warroom.agents.training.run_folder import open_run, write_metrics
 from warroom.agents.training.templates import templates
-from warroom.agents.venues import Here
-from warroom.agents.workers import default_jobs
 from warroom.harness.errors import HarnessError
-from warroom.harness.grade import CARE_FACTOR
-from warroom.harness.observation import Grade
-from warroom.harness.options import Options
-from warroom.harness.saving import replace
+from warroom.harness.records.history import CARE_FACTOR
+from warroom.harness.records.observation import Grade
+from warroom.harness.records.options import Options
+from warroom.harness.records.saving import replace
 
 CHECKPOINT = "checkpoint.pt"
 CHECKPOINT_GROWTH = 1.05
@@ -90,10 +90,10 @@ def _update(network: Network, optimizer: torch.optim.Optimizer, batch: list[Less
 def _play(network: Network, runtime: str, options: Options, dice: int) -> tuple[list[Choice], Grade]:
     choices: list[Choice] = []
 
-    def script(seat: Seat) -> None:
-        choices.extend(episode(network, seat.desk, torch.Generator().manual_seed(dice)))
+    def script(context: AgentContext) -> None:
+        choices.extend(episode(network, context.desk, torch.Generator().manual_seed(dice)))
 
-    played = play(Agent("reinforce", script), Here(runtime), options)
+    played = play(Agent("reinforce", script), LocalClient(runtime), options)
     if played.crash:
         raise HarnessError(played.crash)
     return choices, played.grade

@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+from warroom.agents.clients import LocalClient
 from warroom.agents.training.language_model import Player
-from warroom.agents.venues import Here
 from warroom.faults.desk import Desk
 from warroom.harness.errors import HarnessError
-from warroom.harness.history import Level
-from warroom.harness.options import Options
+from warroom.harness.records.history import Level
+from warroom.harness.records.options import Options
 
 
-def _desk(venue: Here, prompt: str) -> Desk:
-    return Desk(venue.reset(Options.model_validate_json(prompt), Level()), lambda action: venue.step(action)[0])
+def _desk(client: LocalClient, prompt: str) -> Desk:
+    return Desk(client.reset(Options.model_validate_json(prompt), Level()), lambda action: client.step(action)[0])
 
 
 @dataclass
@@ -50,9 +50,9 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
     with contextlib.ExitStack() as ending:
         ending.callback(model.train, model.training)
         model.eval()
-        venues = [ending.enter_context(contextlib.closing(Here(runtime))) for _ in prompts]
+        clients = [ending.enter_context(contextlib.closing(LocalClient(runtime))) for _ in prompts]
         threads = ending.enter_context(ThreadPoolExecutor(len(prompts)))
-        players = [Player(model, trainer.processing_class, desk) for desk in threads.map(_desk, venues, prompts)]
+        players = [Player(model, trainer.processing_class, desk) for desk in threads.map(_desk, clients, prompts)]
         sampled_at: dict[Player, dict[int, float]] = {player: {} for player in players}
         while active := [player for player in players if player.playing]:
             if trainer.use_vllm:
@@ -63,7 +63,7 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
             else:
                 replies = [player.think(trainer.temperature) for player in active]
             list(threads.map(Player.act, active, replies))
-        grades = [venue.finish().grade for venue in venues]
+        grades = [client.finish().grade for client in clients]
     chats = [player.transcript for player in players]
     sampled = [
         [sampled_at[player].get(at, 0.0) for at in range(chat.opening_length, len(chat.ids))]

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from warroom.agents.out_folder import claim
-from warroom.faults.registry import CATALOGUE_VERSION
-from warroom.harness.saving import replace
+from warroom.agents.evaluation.out_folder import claim
+from warroom.faults.version import CATALOGUE_VERSION
+from warroom.harness.records.saving import replace
 
 METRICS = "metrics.jsonl"
 

@@ -5,7 +5,7 @@ from random import Random
 from warroom.faults.draw import draw
 from warroom.faults.registry import fault_named
 from warroom.harness.errors import Refused
-from warroom.harness.options import Options
+from warroom.harness.records.options import Options
 
 HELD_OUT_FROM = 100_000
 HELD_OUT_TOO = (13, 99, 777)

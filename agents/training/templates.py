@@ -6,10 +6,9 @@ from functools import cache
 from string import Formatter
 from typing import Literal
 
-from warroom.agents.blind import DEEPEST_FIRST
+from warroom.agents.scripted.blind import APPS, DEEPEST_FIRST
 from warroom.faults.registry import built_in
-from warroom.harness.observation import Observation
-from warroom.services.layout import APPS
+from warroom.harness.records.observation import Observation
 
 Kind = Literal["look", "fix", "done"]
 KINDS: tuple[Kind, ...] = ("look", "fix", "done")
@@ -65,7 +64,7 @@ def templates() -> tuple[Template, ...]:
 
 def blanks_in(observation: Observation) -> dict[str, str]:
     paging = {alert.service for alert in observation.alerts if alert.severity == "page"}
-    found = {"deepest": next((service.value for service in DEEPEST_FIRST if service in paging), "edge")}
+    found = {"deepest": next((service for service in DEEPEST_FIRST if service in paging), DEEPEST_FIRST[-1])}
     for pattern in _BLANKS:
         for match in re.finditer(pattern, observation.output):
             found |= match.groupdict()

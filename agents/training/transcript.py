@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from warroom.agents import replies
+from warroom.agents.models import replies
 from warroom.harness.errors import Refused
 
 _MARK = "@reply@"

@@ -1,15 +1,17 @@
 """The debrief: what a history shows of an incident and of the response. It touches no stack."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from warroom.env_api.drills.records import Cause, Record, Repair
-from warroom.faults.registry import faults
-from warroom.harness.actions.table import SPECS
-from warroom.harness.grade import grade
-from warroom.harness.history import History, Step, Tick
-from warroom.harness.observation import Grade
+from warroom.faults.fault import Fault
+from warroom.harness.grading.grade import grade
+from warroom.harness.language.console import line_of
+from warroom.harness.language.declarations import ActionType
+from warroom.harness.records.history import History, Step, Tick
+from warroom.harness.records.observation import Grade
 
 SETTLING_TICKS = 3
 """A change is judged this long after it, once the outage that it causes has passed."""
@@ -55,7 +57,7 @@ def frames(history: History, since: int = 0) -> list[dict[str, Any]]:
     first = history.first_observation
     page = [{"tick": 0, "line": "", "changed": False, **first.model_dump(include=shown)}] if first else []
     return page[since:] + [
-        {"tick": step.ticks_played, "line": step.line, "changed": step.changed}
+        {"tick": step.ticks_played, "line": line_of(step.action), "changed": step.changed}
         | step.observation.model_dump(include=shown)
         for step in history.steps[max(0, since - len(page)) :]
     ]
@@ -65,17 +67,17 @@ def harm(history: History) -> list[float]:
     return [round(tick.failure_share, 3) for tick in (*history.before[-1:], *history.ticks)]
 
 
-def debrief(history: History, record: Record | None = None) -> Debrief:
+def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record | None = None) -> Debrief:
     live, graded = history.rules.live, history.grade or grade(history)
     ticks = [*history.before[-1:], *history.ticks]
-    known = [Cause.of(faults()[name]) if name in faults() else Cause(name=name) for name in history.rules.causes]
+    known = [Cause.of(faults[name]) if name in faults else Cause(name=name) for name in history.rules.causes]
     events: list[tuple[float, Event]] = []
 
     def note(order: float, tick: int, **fields: Any) -> None:
         events.append((order, Event(tick=tick, when=when(tick, live), **fields)))
 
     if history.first_observation:
-        note(-1, 0, kind="page", text=page_of(history.first_observation.briefing))
+        note(-1, 0, kind="page", text=history.page or history.first_observation.briefing)
     for moment in record.moments if record else ():
         note(moment.after_steps - 0.5, moment.tick, kind=moment.kind, who=moment.who, text=moment.text)
     changes = [index for index, step in enumerate(history.steps) if step.changed]
@@ -132,24 +134,18 @@ def why_no_cause(history: History) -> str:
     return "" if history.rules.causes else "It was a false alarm: nothing was broken."
 
 
-def page_of(briefing: str) -> str:
-    """The briefing without the standing instructions."""
-    standing = ("You are on call", "RULES: ")
-    return "\n".join(line for line in briefing.splitlines() if not line.startswith(standing)) or briefing
-
-
 def _account(step: Step) -> tuple[str, str, str]:
     """A step's kind, its text, and what came of it."""
     fields = step.action if isinstance(step.action, dict) else {}
     if step.changed:
-        return "change", step.line, ""
+        return "change", line_of(step.action), ""
     if step.observation.error:
-        return "wrong", step.line, step.observation.error.partition("; choose from")[0][:200]
+        return "wrong", line_of(step.action), step.observation.error.partition("; choose from")[0][:200]
     if fields.get("action_type") == "report":
         return "status", str(fields.get("text")), ""
     if fields.get("action_type") in ("resolve_incident", "declare_healthy", "declare_unfixable"):
-        return "diagnosis", step.line, ""
-    return "look", step.line, ""
+        return "diagnosis", line_of(step.action), ""
+    return "look", line_of(step.action), ""
 
 
 def _effect(
@@ -158,7 +154,7 @@ def _effect(
     """What customers and the pager saw after a change, up to the next one, and whether that was better."""
 
     def last_tick_before(step: Step) -> int:
-        operation = isinstance(step.action, dict) and SPECS[step.action["action_type"]].kind == "change"
+        operation = isinstance(step.action, dict) and ActionType(step.action["action_type"]).spec.kind == "change"
         return max(0, step.ticks_played - (operation or not history.rules.live))
 
     first = last_tick_before(history.steps[index])

@@ -12,13 +12,11 @@ from uuid import uuid4
 from warroom.env_api.drills.panels import Look, Panel, free_look, panel_of
 from warroom.env_api.drills.records import Cause, Ending, Moment, Record, Records
 from warroom.env_api.session import Session
-from warroom.faults.tasks import tasks
-from warroom.harness.actions.model import Action
-from warroom.harness.actions.table import ActionType
+from warroom.faults.application import Application
 from warroom.harness.errors import Refused, WrongMoment
-from warroom.harness.oversight import risk
-from warroom.harness.ticker import TICK_S as STACK_TICK_S
-from warroom.observability.alerts import Signals
+from warroom.harness.language.console import line_of
+from warroom.harness.language.declarations import ActionType
+from warroom.harness.records.observation import Signals
 
 TICK_S = 1
 SAVE_EVERY_TICKS = 30
@@ -28,17 +26,6 @@ FALSE_ALARM_HINTS = (
     "A warning or a ticket is a claim. Look for the harm that it would cause if it were true.",
     "Nothing is broken. Change nothing, and declare the stack healthy with no cause.",
 )
-CHARTED = {
-    "errors": [(each, "error_rate") for each in ("edge", "gateway", "auth", "payments", "worker")],
-    "latency": [(each, "latency_ms") for each in ("edge", "gateway", "auth", "payments", "db")],
-    "saturation": [
-        ("db", "connections_percent"),
-        ("cache", "maxmemory_percent"),
-        ("worker", "heap_used_percent"),
-        ("gateway", "cpu_percent"),
-        ("payments", "cpu_percent"),
-    ],
-}
 
 logger = logging.getLogger(__name__)
 
@@ -56,20 +43,20 @@ class Entry:
     panel: Panel | None = None
 
 
-def surprise() -> str:
+def surprise(application: Application) -> str:
     """One of the benchmark's tiers."""
-    return secrets.choice([name for name, task in tasks().items() if task.draw])
+    return secrets.choice([name for name, task in application.tasks().items() if task.draw])
 
 
-def danger(given: object) -> str | None:
+def danger(given: object, application: Application) -> str | None:
     """Why a person should be asked before this is done."""
     try:
-        action = Action.parse(given)
+        action = application.action_model.parse(given)
     except Refused:
         return None
     if action.action_type is ActionType.DECLARE_UNFIXABLE:
         return "giving up"
-    return found[0] if (found := risk(action)) else None
+    return action.risk.danger if action.risk else None
 
 
 class Drill:
@@ -89,12 +76,11 @@ class Drill:
         self.faults = session.drawn.faults
         self.feed: list[Entry] = []
         self.samples: list[list[float | None]] = []
-        """A tick's number, then its figures in the order of CHARTED."""
+        """A tick's number, then its figures in the order of the topology's charts."""
         self._responders: dict[int, str] = {}
         self._moments: list[Moment] = []
-        self._paged_at_s = self.episode.scene.stack.now_s - STACK_TICK_S * len(self.history.ticks)
         # An agent pays a step for the ticks before the page.
-        earlier = list(self.episode.scene.ticker.signals)[0 if self.episode.live else -1 :]
+        earlier = [each.signals for each in self.episode.target.measurements][0 if self.episode.live else -1 :]
         for tick, signals in enumerate(earlier, len(self.history.ticks) + 1 - len(earlier)):
             self._chart(tick, signals)
 
@@ -134,10 +120,10 @@ class Drill:
         self._responders[len(self.history.steps) - 1] = who
         self._sample()
         seen, panel = step.observation, None
-        action = None if isinstance(step.action, str) else Action.parse(step.action)
+        action = None if isinstance(step.action, str) else self.episode.action_model.parse(step.action)
         if action and not (self.episode.live or seen.error or self.over):
-            panel = panel_of(self.episode.scene, action, seen.output, self._paged_at_s)
-        line = given.encode(errors="replace").decode() if isinstance(given, str) else step.line
+            panel = panel_of(self.episode, action, self.episode.last_result)
+        line = given.encode(errors="replace").decode() if isinstance(given, str) else line_of(step.action)
         if action and action.action_type is ActionType.REPORT:
             entry = Entry(step.ticks_played, who, "status", line, action.text or "")
         else:
@@ -151,15 +137,15 @@ class Drill:
     async def look(self, look: Look, who: str) -> Panel:
         self._must_be_running()
         if self.episode.live:
-            return await free_look(self.episode.scene, look, self._paged_at_s)
-        entry = await self.act(look.action(), who)
+            return await free_look(self.episode, look)
+        entry = await self.act(look.action(self.episode), who)
         return entry.panel or {"panel": look.panel, "error": entry.error or "The drill is over."}
 
     async def hint(self, who: str) -> Entry:
         self._must_be_running()
         if (taken := self.history.hints_taken) >= len(self.hints):
             raise Refused("no hint is left")
-        self.history.hints_taken += 1
+        self.episode.note_hint()
         self._note("hint", who, self.hints[taken])
         entry = Entry(len(self.history.ticks), who, "hint", f"Hint {taken + 1} of 3", self.hints[taken])
         self.feed.append(entry)
@@ -193,7 +179,7 @@ class Drill:
         history, grade = self.history, self.history.grade
         assert history.options.task_id and history.options.seed is not None
         responders = [self._responders.get(index, "API") for index in range(len(history.steps))]
-        history.agent = ", ".join(dict.fromkeys(responders))
+        self.episode.name_responder(", ".join(dict.fromkeys(responders)))
         return Record(
             id=self.id,
             started_at=history.started_at,
@@ -218,7 +204,8 @@ class Drill:
 
     def _sample(self) -> None:
         if not self.over and len(self.history.ticks) != self.samples[-1][0]:
-            self._chart(len(self.history.ticks), self.episode.scene.ticker.signals[-1])
+            self._chart(len(self.history.ticks), self.episode.target.latest.signals)
 
     def _chart(self, tick: int, signals: Signals) -> None:
-        self.samples.append([tick, *(signals[each].get(name) for series in CHARTED.values() for each, name in series)])
+        charts = self.episode.target.topology.charts.values()
+        self.samples.append([tick, *(signals[service].get(name) for chart in charts for service, name in chart)])

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused
-from warroom.harness.history import MAX_FILE_BYTES, History
-from warroom.harness.saving import parse, read_at_most, replace
+from warroom.harness.records.history import MAX_FILE_BYTES, History
+from warroom.harness.records.saving import parse, read_at_most, replace
 from warroom.observability.settings import DataSettings
 
 FORMAT = 1

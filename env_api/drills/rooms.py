@@ -9,14 +9,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from warroom.env_api.drills.debrief import page_of, why_no_cause
+from warroom.env_api.drills.debrief import why_no_cause
 from warroom.env_api.drills.drill import Drill, surprise
 from warroom.env_api.drills.records import Cause, Ending, Records
 from warroom.env_api.drills.repair import play_reference
-from warroom.env_api.hub import Hub
+from warroom.env_api.hosting.sessions import Sessions
 from warroom.env_api.session import Session
 from warroom.harness.errors import Refused, WrongMoment
-from warroom.harness.safety_rules import SAFETY_RULES
 
 PRESENT_FOR_S = 5
 MAX_NAMES = 50
@@ -63,8 +62,8 @@ class Room:
             "hints": drill.hints,
         }
         return observation.model_dump(include={"alerts", "services_status", "metrics_summary"}) | {
-            "page": page_of(observation.briefing),
-            "rules": SAFETY_RULES.removeprefix("RULES: "),
+            "page": "\n".join((history.page, *history.page_additions)).strip(),
+            "rules": drill.episode.target.topology.safety_rules,
             "live": drill.episode.live,
             "standing": self.standing,
             "over": drill.over,
@@ -81,14 +80,14 @@ class Room:
 
 
 class Rooms:
-    def __init__(self, hub: Hub, records: Records) -> None:
+    def __init__(self, sessions: Sessions, records: Records) -> None:
         self.open: dict[str, Room] = {}
         """By each of its keys."""
         self.ended: dict[str, dict[str, str]] = {}
         """By key, the ``record`` of a drill that ended lately, or the ``problem`` that kept it from being saved."""
         self.repairing: set[str] = set()
         """The records whose reference repair is being played."""
-        self._hub, self._records = hub, records
+        self._sessions, self._records = sessions, records
         self._running: set[asyncio.Task[None]] = set()
         self._closing = False
 
@@ -96,19 +95,19 @@ class Rooms:
         return any(room.drill.session is session for room in self.open.values())
 
     async def start(self, start: Start) -> Room:
-        options = {"task_id": start.task or surprise(), "seed": start.seed}
+        options = {"task_id": start.task or surprise(self._sessions.application), "seed": start.seed}
         if start.standing:
-            if self._hub.standing is None:
+            if self._sessions.standing is None:
                 raise Refused("this server has no standing stack")
-            async with self._hub.standing.claiming:
-                drill = await self._on_standing(self._hub.standing.session, options, start)
-                self._hub.standing.hand_over()
+            async with self._sessions.standing.claiming:
+                drill = await self._on_standing(self._sessions.standing.session, options, start)
+                self._sessions.standing.hand_over()
                 return await self._run(drill, start)
-        session = self._hub.open()
+        session = self._sessions.open()
         try:
             await session.reset(options, live=start.live)
         except BaseException:
-            await self._hub.close(session)
+            await self._sessions.close(session)
             raise
         return await self._run(Drill(session, self._records), start)
 
@@ -136,7 +135,7 @@ class Rooms:
         ending: Ending = "interrupted"
         try:
             while not (drill.over or self._closing):
-                if time.monotonic() - room.visited_at >= self._hub.idle_limit_s:
+                if time.monotonic() - room.visited_at >= self._sessions.idle_limit_s:
                     ending = "abandoned"
                     break
                 await drill.pass_second()
@@ -146,7 +145,9 @@ class Rooms:
             record = drill.record(ending)
             self.repairing.add(record.id)
             try:
-                record.repair = await play_reference(self._hub.pool, drill.history.options, drill.faults)
+                record.repair = await play_reference(
+                    self._sessions.application, self._sessions.pool, drill.history.options, drill.faults
+                )
                 await self._records.save(record)
             finally:
                 self.repairing.discard(record.id)
@@ -155,7 +156,7 @@ class Rooms:
         """Gives the stack back and saves the drill. Returns whether it is saved."""
         drill = room.drill
         if not room.standing:
-            await self._hub.close(drill.session)
+            await self._sessions.close(drill.session)
         elif not drill.over:
             await drill.session.close("the drill ended")
         try:

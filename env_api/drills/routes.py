@@ -18,22 +18,21 @@ from starlette.types import Scope
 
 from warroom.env_api.drills.completion import complete
 from warroom.env_api.drills.debrief import debrief, frames
-from warroom.env_api.drills.drill import CHARTED, danger
+from warroom.env_api.drills.drill import danger
 from warroom.env_api.drills.panels import Look
 from warroom.env_api.drills.postmortem import postmortem
 from warroom.env_api.drills.records import Record, Records
 from warroom.env_api.drills.rooms import Room, Rooms, Start
+from warroom.env_api.drills.service_map import service_map
 from warroom.env_api.drills.watching import Watching
-from warroom.env_api.hub import Hub
-from warroom.faults.registry import faults
-from warroom.faults.tasks import tasks
-from warroom.harness.actions.console import WORDS
-from warroom.harness.actions.model import MAX_TEXT_CHARS
-from warroom.harness.episode import MAX_ACTIONS
+from warroom.env_api.hosting.sessions import Sessions
+from warroom.faults.application import Application
+from warroom.harness.episode.episode import MAX_ACTIONS
 from warroom.harness.errors import Refused, WrongMoment
-from warroom.harness.history import History
-from warroom.harness.saving import parse
-from warroom.services.layout import APPS, SERVICES
+from warroom.harness.language.console import commands, line_of
+from warroom.harness.language.declarations import MAX_TEXT_CHARS
+from warroom.harness.records.history import History
+from warroom.harness.records.saving import parse
 
 STATIC = Path(str(files("warroom.env_api.drills") / "static"))
 MAX_NAME_CHARS = 40
@@ -56,32 +55,34 @@ class Static(StaticFiles):
 
 
 @dataclasses.dataclass
-class Seat:
+class Visitor:
     room: Room
     who: str
     facilitator: bool
 
 
-def _catalogue(hub: Hub) -> dict[str, Any]:
+def _catalogue(sessions: Sessions) -> dict[str, Any]:
+    application, topology = sessions.application, sessions.application.topology
     links = {
         name: os.environ.get(f"{name.upper()}_PUBLIC_URL") or os.environ.get(f"{name.upper()}_URL") or ""
         for name in ("Kibana", "Prometheus")
     }
-    session = hub.standing.session if hub.standing else None
+    session = sessions.standing.session if sessions.standing else None
     return {
         "tasks": [
             task.model_dump(include={"task_id", "description", "tier", "max_steps", "draw"})
-            for task in tasks().values()
+            for task in application.tasks().values()
         ],
         "causes": [
-            {"name": name, "family": fault.family.title, "summary": fault.summary()} for name, fault in faults().items()
+            {"name": name, "family": fault.family.title, "summary": fault.summary()}
+            for name, fault in application.faults().items()
         ],
-        "commands": [{"usage": spec.usage, "kind": spec.kind, "summary": spec.summary} for _, spec in WORDS.values()],
-        "services": {
-            name: {"calls": each.depends_on, "config": each.config_path, "app": name in APPS}
-            for name, each in SERVICES.items()
-        },
-        "charted": CHARTED,
+        "commands": [
+            {"usage": spec.usage, "kind": spec.kind, "summary": spec.summary} for spec in commands(topology).values()
+        ],
+        "title": topology.title,
+        "services": service_map(topology),
+        "charted": topology.charts,
         # An address with a password in it is the server's business.
         "links": {name: url for name, url in links.items() if url.startswith("http") and "@" not in url},
         "standing": session and {"broken": session.running and session.episode.live},
@@ -91,9 +92,9 @@ def _catalogue(hub: Hub) -> dict[str, Any]:
 def _drill_routes(rooms: Rooms) -> APIRouter:
     router = APIRouter()
 
-    async def find_seat(
+    async def find_visitor(
         x_drill_key: Annotated[str, Header()] = "", x_drill_name: Annotated[str, Header()] = ""
-    ) -> Seat:
+    ) -> Visitor:
         if x_drill_key in rooms.ended:
             raise WrongMoment("the drill is over")
         if (room := rooms.open.get(x_drill_key)) is None:
@@ -102,9 +103,9 @@ def _drill_routes(rooms: Rooms) -> APIRouter:
         name = "".join(filter(str.isprintable, unquote(x_drill_name))).strip()[:MAX_NAME_CHARS]
         who = name or ("Facilitator" if facilitator else "Responder")
         room.visit(who)
-        return Seat(room, who, facilitator)
+        return Visitor(room, who, facilitator)
 
-    Seated = Annotated[Seat, Depends(find_seat)]
+    Visiting = Annotated[Visitor, Depends(find_visitor)]
 
     @router.post("/start")
     async def start(start: Start) -> dict[str, str]:
@@ -120,41 +121,43 @@ def _drill_routes(rooms: Rooms) -> APIRouter:
     ) -> dict[str, Any]:
         if x_drill_key in rooms.ended:
             return {"ended": rooms.ended[x_drill_key]}
-        seat = await find_seat(x_drill_key, x_drill_name)
-        return seat.room.view(seat.facilitator, feed, samples)
+        visitor = await find_visitor(x_drill_key, x_drill_name)
+        return visitor.room.view(visitor.facilitator, feed, samples)
 
     @router.post("/room/act")
     async def act(
-        seat: Seated, action: Annotated[str | dict[str, Any], Body()], confirmed: Annotated[bool, Body()] = False
+        visitor: Visiting, action: Annotated[str | dict[str, Any], Body()], confirmed: Annotated[bool, Body()] = False
     ) -> dict[str, str | None]:
-        if not confirmed and (why := danger(action)):
+        if not confirmed and (why := danger(action, visitor.room.drill.session.application)):
             return {"confirm": why}
-        return {"error": (await seat.room.drill.act(action, seat.who)).error}
+        return {"error": (await visitor.room.drill.act(action, visitor.who)).error}
 
     @router.post("/room/look")
-    async def look(seat: Seated, look: Look) -> dict[str, Any]:
-        return await seat.room.drill.look(look, seat.who)
+    async def look(visitor: Visiting, look: Look) -> dict[str, Any]:
+        return await visitor.room.drill.look(look, visitor.who)
 
     @router.get("/room/complete")
-    async def completions(seat: Seated, line: Annotated[str, Query(max_length=MAX_TEXT_CHARS)] = "") -> dict[str, Any]:
-        return dataclasses.asdict(complete(line, seat.room.drill.episode))
+    async def completions(
+        visitor: Visiting, line: Annotated[str, Query(max_length=MAX_TEXT_CHARS)] = ""
+    ) -> dict[str, Any]:
+        return dataclasses.asdict(complete(line, visitor.room.drill.episode))
 
     @router.post("/room/hint")
-    async def hint(seat: Seated) -> dict[str, str]:
-        return {"hint": (await seat.room.drill.hint(seat.who)).output}
+    async def hint(visitor: Visiting) -> dict[str, str]:
+        return {"hint": (await visitor.room.drill.hint(visitor.who)).output}
 
     @router.post("/room/fault")
-    async def add_fault(seat: Seated, name: Annotated[str, Body(embed=True, max_length=200)]) -> dict[str, str]:
-        if not seat.facilitator:
+    async def add_fault(visitor: Visiting, name: Annotated[str, Body(embed=True, max_length=200)]) -> dict[str, str]:
+        if not visitor.facilitator:
             raise HTTPException(403, "only the facilitator's link can add a fault")
-        await seat.room.drill.add_fault(name, seat.who)
+        await visitor.room.drill.add_fault(name, visitor.who)
         return {"added": name}
 
     return router
 
 
-def _review(history: History, record: Record | None = None) -> dict[str, Any]:
-    account = debrief(history, record)
+def _review(application: Application, history: History, record: Record | None = None) -> dict[str, Any]:
+    account = debrief(history, application.faults(), record)
     return {"debrief": account.model_dump(), "frames": frames(history), "postmortem": postmortem(account)}
 
 
@@ -163,7 +166,7 @@ def _check_counts(history: History) -> None:
     ticks = [*history.before, *history.ticks]
     for what, count, limit in (
         ("steps", len(history.steps), MAX_ACTIONS),
-        ("characters in one action", max((len(step.line) for step in history.steps), default=0), 100_000),
+        ("characters in one action", max((len(line_of(step.action)) for step in history.steps), default=0), 100_000),
         ("causes", len(history.rules.causes), 100),
         ("requests in one tick", max((len(tick.requests) for tick in ticks), default=0), 1000),
         ("characters of alerts in one tick", max((len(" ".join(tick.paging)) for tick in ticks), default=0), 10_000),
@@ -172,18 +175,18 @@ def _check_counts(history: History) -> None:
             raise Refused(f"the file has {count:,} {what}, and an episode has {limit:,} at most")
 
 
-def _review_upload(upload: bytes) -> Response:
+def _review_upload(application: Application, upload: bytes) -> Response:
     history = parse(History, upload, "the file")
     try:
         _check_counts(history)
-        return Response(to_json(_review(history), inf_nan_mode="null"), media_type="application/json")
+        return Response(to_json(_review(application, history), inf_nan_mode="null"), media_type="application/json")
     except Refused:
         raise
     except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
         raise Refused(f"the file has a step or a figure that is damaged or unknown: {error!s:.200}") from None
 
 
-def _review_routes(records: Records, rooms: Rooms, watching: Watching) -> APIRouter:
+def _review_routes(application: Application, records: Records, rooms: Rooms, watching: Watching) -> APIRouter:
     """The plain functions among these read files, so they run in threads."""
     router = APIRouter()
     one_upload_at_a_time = asyncio.Lock()
@@ -197,7 +200,7 @@ def _review_routes(records: Records, rooms: Rooms, watching: Watching) -> APIRou
     @router.get("/past/{record_id}")
     def review(record_id: str) -> dict[str, Any]:
         repairing, record = record_id in rooms.repairing, records.load(record_id)
-        return _review(History.load(records.history_path(record.id)), record) | {"repairing": repairing}
+        return _review(application, History.load(records.history_path(record.id)), record) | {"repairing": repairing}
 
     @router.get("/past/{record_id}/history")
     def history(record_id: str) -> FileResponse:
@@ -208,7 +211,7 @@ def _review_routes(records: Records, rooms: Rooms, watching: Watching) -> APIRou
         """Opens a saved history, and keeps nothing of it."""
         upload = await request.body()
         async with one_upload_at_a_time:
-            return await asyncio.to_thread(_review_upload, upload)
+            return await asyncio.to_thread(_review_upload, application, upload)
 
     @router.get("/watch")
     async def episodes() -> dict[str, Any]:
@@ -222,9 +225,9 @@ def _review_routes(records: Records, rooms: Rooms, watching: Watching) -> APIRou
 
 
 @contextlib.asynccontextmanager
-async def mount(app: FastAPI, hub: Hub) -> AsyncIterator[None]:
+async def mount(app: FastAPI, sessions: Sessions) -> AsyncIterator[None]:
     records = Records()
-    rooms = Rooms(hub, records)
+    rooms = Rooms(sessions, records)
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
@@ -232,10 +235,13 @@ async def mount(app: FastAPI, hub: Hub) -> AsyncIterator[None]:
 
     @app.get("/drills/catalogue", include_in_schema=False)
     async def catalogue() -> dict[str, Any]:
-        return _catalogue(hub)
+        return _catalogue(sessions)
 
     app.mount("/drills/static", Static(directory=STATIC))
-    for router in (_drill_routes(rooms), _review_routes(records, rooms, Watching(hub, rooms))):
+    for router in (
+        _drill_routes(rooms),
+        _review_routes(sessions.application, records, rooms, Watching(sessions, rooms)),
+    ):
         app.include_router(router, prefix="/drills", include_in_schema=False)
     try:
         yield

@@ -23,10 +23,10 @@ from warroom.env_api.drills.postmortem import postmortem
 from warroom.env_api.drills.records import Records
 from warroom.env_api.drills.repair import play_reference
 from warroom.env_api.session import Session
-from warroom.faults.registry import faults
+from warroom.faults.application import Application
 from warroom.harness.errors import Refused, WrongMoment
-from warroom.harness.grade import HINT_COST
 from warroom.harness.pool import Pool
+from warroom.harness.records.history import HINT_COST
 
 WHO = "Responder"
 OWN_COMMANDS = {
@@ -65,7 +65,7 @@ class Terminal(Completer):
         seen, rules = episode.observation, episode.history.rules
         used = len(episode.history.ticks)
         limit = when(rules.max_ticks, True) if episode.live else rules.max_steps
-        failing = episode.scene.ticker.last.error_share
+        failing = episode.target.last_tick.error_share
         services = [(f"ansi{COLOURS[each.status]}", f" {each.name}") for each in seen.services_status]
         return [("bold", f"{when(used, episode.live)}/{limit}  {failing:.0%} fail "), *services]
 
@@ -86,7 +86,7 @@ class Terminal(Completer):
 
     def _causes(self, word: str) -> None:
         table = Table(box=None, show_header=False)
-        for name, fault in faults().items():
+        for name, fault in self._drill.session.application.faults().items():
             summary = fault.summary()
             if word.lower() in f"{name} {summary}".lower():
                 table.add_row(Text(name, "bold"), Text(summary))
@@ -100,7 +100,9 @@ class Terminal(Completer):
             self._causes(rest.strip())
         elif word.lower() == "hint":
             self._say((await drill.hint(WHO)).output, "magenta")
-        elif (why := danger(line)) and (await self._ask(f"That means {why}. Go on? [y/N] ")).lower() not in (
+        elif (why := danger(line, drill.session.application)) and (
+            await self._ask(f"That means {why}. Go on? [y/N] ")
+        ).lower() not in (
             "y",
             "yes",
         ):
@@ -128,7 +130,7 @@ class Terminal(Completer):
         self._console.print(Panel(Text(_harmless(self._drill.episode.observation.briefing)), border_style="red"))
         self._board()
         price = "Time counts, and looking is free." if self._drill.episode.live else "Each command costs a step."
-        self._say(f"\n{price} Tab completes. Try: logs gateway, changes, help. End with: done CAUSE...", "dim")
+        self._say(f"\n{price} Tab completes, and help lists the commands. End with: done CAUSE...", "dim")
         self._say(f"Also: {', '.join(OWN_COMMANDS)}. A hint costs {HINT_COST}.\n", "dim")
         clock = asyncio.create_task(self._keep_time())
         try:
@@ -145,10 +147,10 @@ class Terminal(Completer):
             await asyncio.wait([clock])
 
 
-async def _drill(task: str | None, seed: int | None, live: bool, pool: Pool) -> None:
-    console, records, session = Console(highlight=False), Records(), Session(pool, files_too=True)
+async def _drill(application: Application, task: str | None, seed: int | None, live: bool, pool: Pool) -> None:
+    console, records, session = Console(highlight=False), Records(), Session(application, pool, files_too=True)
     with console.status("Starting a stack, and breaking it"):
-        await session.reset({"task_id": task or surprise(), "seed": seed}, live=live)
+        await session.reset({"task_id": task or surprise(application), "seed": seed}, live=live)
     played = Drill(session, records)
     await Terminal(played, console).run()
     await session.close()
@@ -156,8 +158,10 @@ async def _drill(task: str | None, seed: int | None, live: bool, pool: Pool) -> 
     try:
         if played.faults:
             with console.status("Playing the reference repair"):
-                record.repair = await play_reference(pool, played.history.options, played.faults, files_too=True)
-        console.print(Markdown(_harmless(postmortem(debrief(played.history, record)))))
+                record.repair = await play_reference(
+                    application, pool, played.history.options, played.faults, files_too=True
+                )
+        console.print(Markdown(_harmless(postmortem(debrief(played.history, application.faults(), record)))))
     finally:
         try:
             await played.end(record)
@@ -166,11 +170,11 @@ async def _drill(task: str | None, seed: int | None, live: bool, pool: Pool) -> 
     console.print(Text(f"\nSaved as {records.history_path(record.id)}", "dim"), soft_wrap=True)
 
 
-def drill(task: str | None, seed: int | None, live: bool, runtime: str) -> None:
+def drill(application: Application, task: str | None, seed: int | None, live: bool, runtime: str) -> None:
     async def main() -> None:
-        pool = Pool(runtime)
+        pool = application.pool(runtime)
         try:
-            await _drill(task, seed, live, pool)
+            await _drill(application, task, seed, live, pool)
         finally:
             await pool.close()
 

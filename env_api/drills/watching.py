@@ -5,22 +5,22 @@ from typing import Any
 
 from warroom.env_api.drills.debrief import debrief, frames, harm
 from warroom.env_api.drills.rooms import Rooms
-from warroom.env_api.hub import Hub
+from warroom.env_api.hosting.sessions import Sessions
 from warroom.harness.errors import Refused
-from warroom.harness.history import History
+from warroom.harness.records.history import History
 
 MAX_KEPT = 64
 
 
 class Watching:
-    def __init__(self, hub: Hub, rooms: Rooms) -> None:
-        self._hub, self._rooms = hub, rooms
+    def __init__(self, sessions: Sessions, rooms: Rooms) -> None:
+        self._sessions, self._rooms = sessions, rooms
         self._known: dict[str, History] = {}
         """Kept for a while after their end, as an agent resets at once and its watcher would miss the grade."""
 
     def _running(self) -> list[History]:
         """A drill is for those who have its link."""
-        return [each.history for each in self._hub.sessions if each.running and not self._rooms.holds(each)]
+        return [each.history for each in self._sessions.all if each.running and not self._rooms.holds(each)]
 
     def episodes(self) -> list[dict[str, Any]]:
         listed = []
@@ -40,5 +40,5 @@ class Watching:
             "harm": harm(history),
             "live": history.rules.live,
             "running": any(each is history for each in self._running()),
-            "debrief": debrief(history).model_dump() if history.grade else None,
+            "debrief": debrief(history, self._sessions.application.faults()).model_dump() if history.grade else None,
         }

@@ -3,9 +3,10 @@
 import orjson
 
 from warroom.faults.desk import Desk
-from warroom.harness.jobs import LONGEST_PERIOD_S
-from warroom.harness.stack import Stack
-from warroom.services.layout import DEFERRED_KEY, QUEUE_KEY, SERVICES, ServiceName
+from warroom.harness.targets.shop.jobs import LONGEST_PERIOD_S
+from warroom.harness.targets.shop.layout import SERVICES, ServiceName
+from warroom.harness.targets.shop.stack import Stack
+from warroom.services.conventions import DEFERRED_KEY, QUEUE_KEY
 
 PATH = SERVICES[ServiceName.CACHE].config_path
 _DEFER = """

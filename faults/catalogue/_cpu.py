@@ -4,7 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 from warroom.faults.desk import Desk
-from warroom.services.layout import APPS
+from warroom.harness.targets.shop.layout import APPS
 
 _NAMES = ("log-shipper", "metrics-relay", "index-builder", "trace-uploader", "usage-export", "config-sync", "dns-probe")
 IDLE = '"""Started by hand."""\n\nimport signal\n\n# Woken by a signal when there is work.\nsignal.pause()\n'

@@ -4,11 +4,11 @@ import re
 from random import Random
 
 from warroom.faults.desk import Desk
-from warroom.harness.database import DEADLINE_S
 from warroom.harness.errors import HarnessError
-from warroom.harness.stack import Stack
+from warroom.harness.targets.shop.database import DEADLINE_S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.waiting import until
-from warroom.services.layout import ServiceName as S
 
 Row = dict[str, str]
 
@@ -76,7 +76,7 @@ def worker_errors(desk: Desk) -> str:
     return desk.look("logs worker warning") if desk.signal("cache", "queue_depth") else ""
 
 
-def last_words(desk: Desk) -> str:
+def log_tail(desk: Desk) -> str:
     """What the primary logged since it last came up; '' unless it is down."""
     return desk.look("logs db").rpartition("ready to accept")[2] if desk.alerting("ServiceDown", "db") else ""
 

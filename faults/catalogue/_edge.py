@@ -5,9 +5,9 @@ from random import Random
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.harness.errors import HarnessError
-from warroom.harness.releases import Patch, patched
-from warroom.harness.stack import Stack
-from warroom.services.layout import SERVICES, ServiceName
+from warroom.harness.targets.shop.layout import SERVICES, ServiceName
+from warroom.harness.targets.shop.releases import Patch, patched
+from warroom.harness.targets.shop.stack import Stack
 
 PATH = SERVICES[ServiceName.EDGE].config_path
 MAIN_LOCATION = "        location / {\n"
@@ -16,7 +16,7 @@ MAIN_LOCATION = "        location / {\n"
 async def rewrite(stack: Stack, rng: Random, patch: Patch) -> None:
     stack.write_config(ServiceName.EDGE, patched(stack.config(ServiceName.EDGE), patch), config_note(rng))
     if not await stack.restart(ServiceName.EDGE):
-        raise HarnessError(f"nginx did not start: {stack.last_words(stack.instances[ServiceName.EDGE][0])}")
+        raise HarnessError(f"nginx did not start: {stack.log_tail(stack.instances[ServiceName.EDGE][0])}")
 
 
 def config(desk: Desk) -> str:

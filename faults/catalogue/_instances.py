@@ -3,8 +3,9 @@
 from random import Random
 
 from warroom.faults.desk import Desk
-from warroom.harness.stack import Instance, Stack
-from warroom.services.layout import ServiceName
+from warroom.harness.targets.shop.layout import ServiceName
+from warroom.harness.targets.shop.machine import Instance
+from warroom.harness.targets.shop.stack import Stack
 
 
 async def one_of_several(stack: Stack, service: ServiceName, rng: Random) -> Instance:

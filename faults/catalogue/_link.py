@@ -1,4 +1,4 @@
-"""The wire between an instance and its callers, as a program: ``FROM TO BEHAVIOUR SECONDS``."""
+"""The wire between instances and their callers, as a program: ``BEHAVIOUR SECONDS FROM TO [FROM TO]...``."""
 
 import asyncio
 import contextlib
@@ -37,9 +37,14 @@ async def relay(source: str, destination: str, behaviour: str, seconds: float) -
         listener.close()
     else:
         await asyncio.start_server(carry, sock=listener)
-    print(f"{source} is ready", flush=True)
+
+
+async def main(behaviour: str, seconds: str, *addresses: str) -> None:
+    for source, destination in zip(addresses[::2], addresses[1::2], strict=True):
+        await relay(source, destination, behaviour, float(seconds))
+    print("ready", flush=True)
     await asyncio.Event().wait()
 
 
 if __name__ == "__main__":
-    asyncio.run(relay(sys.argv[1], sys.argv[2], sys.argv[3], float(sys.argv[4])))
+    asyncio.run(main(*sys.argv[1:]))

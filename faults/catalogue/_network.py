@@ -8,10 +8,11 @@ from typing import Literal
 from warroom.faults.catalogue import _instances
 from warroom.faults.desk import Desk
 from warroom.harness.errors import HarnessError
-from warroom.harness.runtimes.base import HOST
-from warroom.harness.stack import START_DEADLINE_S, Instance, Stack
+from warroom.harness.runtimes.base import HOST, LOG_FOLDER
+from warroom.harness.targets.shop.layout import ServiceName
+from warroom.harness.targets.shop.machine import START_DEADLINE_S, Instance
+from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.waiting import until
-from warroom.services.layout import LOG_FOLDER, ServiceName
 
 Behaviour = Literal["refuse", "drop-answers", "hold-answers", "slow-handshake"]
 TIMED_OUT = r"(\w+-\d) (?:did not answer in|timed out)"
@@ -20,33 +21,26 @@ _PORT_OFFSET = 50
 _SOURCE = files(__package__).joinpath("_link.py").read_text()
 
 
-async def impair(stack: Stack, instance: Instance, behaviour: Behaviour, seconds: float = 0) -> None:
-    instance.via_port = instance.port + _PORT_OFFSET
-    name, source = f"link-{instance.via_port}", stack.runtime.address(instance.via_port)
+async def impair(stack: Stack, instances: list[Instance], behaviour: Behaviour, seconds: float = 0) -> None:
+    """Puts a proxy before the instances. It belongs to their machines, so one that is replaced gets the same."""
+    detours = {each.name: each.port + _PORT_OFFSET for each in instances}
+    addresses = [stack.runtime.address(port) for each in instances for port in (detours[each.name], each.port)]
+    name = f"link-{min(detours.values())}"
     log = f"{LOG_FOLDER}/.{name}"
 
     async def ready() -> bool:
-        return f"{source} is ready" in stack.files.read(log)
+        return "ready" in stack.files.read(log).splitlines()
 
-    if not stack.runtime.running(name):
-        arguments = (source, stack.runtime.address(instance.port), behaviour, str(seconds))
-        await stack.spawn(HOST, name, _SOURCE, *arguments, hidden=True)
-        if not await until(ready, START_DEADLINE_S):
-            raise HarnessError(f"the proxy before {instance.name} did not start")
-        stack.files.path(log).unlink()  # A shell would see it.
+    await stack.spawn(HOST, name, _SOURCE, behaviour, str(seconds), *addresses, hidden=True)
+    if not await until(ready, START_DEADLINE_S):
+        raise HarnessError(f"the proxy before {instances[0].name} did not start")
+    stack.files.path(log).unlink()  # A shell would see it.
+    stack.detours |= detours
     stack.publish()
 
 
 async def impair_one(stack: Stack, service: ServiceName, rng: Random, behaviour: Behaviour, seconds: float = 0) -> None:
-    """The link belongs to a machine, so an instance that is replaced there gets the same one."""
-    chosen = await _instances.one_of_several(stack, service, rng)
-
-    async def connect(instance: Instance) -> None:
-        if instance.name == chosen.name:
-            await impair(stack, instance, behaviour, seconds)
-
-    stack.after_start.append(connect)
-    await connect(chosen)
+    await impair(stack, [await _instances.one_of_several(stack, service, rng)], behaviour, seconds)
 
 
 def lone_suspect(desk: Desk, pattern: str) -> str | None:

@@ -6,9 +6,9 @@ import asyncpg
 from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class BatchHoldsConnections(Fault):
@@ -29,7 +29,7 @@ class BatchHoldsConnections(Fault):
     touches = ("connections", "primary")
     restart_cures = True
     blind_fix = ("restart db",)
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         job = database.client_name(rng, "export-ledger", "backfill", "month-end", "warehouse-sync")

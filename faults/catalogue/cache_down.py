@@ -2,9 +2,9 @@ from random import Random
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class CacheDown(Fault):
@@ -24,7 +24,7 @@ class CacheDown(Fault):
     touches = ("cache",)
     restart_cures = True
     blind_fix = ("restart cache",)
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.stop(S.CACHE)

@@ -7,10 +7,10 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.customers import OPENING_CENTS
-from warroom.harness.stack import Stack
+from warroom.harness.targets.shop.customers import OPENING_CENTS
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 from warroom.services.db.template import CUSTOMERS
-from warroom.services.layout import ServiceName as S
 
 _PREFIXES = {S.AUTH: "session:", S.PAYMENTS: "balance:"}
 _PATCHES = {

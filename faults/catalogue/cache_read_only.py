@@ -3,9 +3,9 @@ from random import Random
 from warroom.faults.catalogue import _cache
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class CacheReadOnly(Fault):
@@ -22,7 +22,7 @@ class CacheReadOnly(Fault):
     targets = (S.CACHE,)
     touches = ("cache", "queue")
     blind_fix = ("set cache replicaof no one",)
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.configure(S.CACHE, {"replicaof": "127.0.0.1 6380"}, None)

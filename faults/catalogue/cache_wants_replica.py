@@ -4,9 +4,9 @@ from warroom.faults.catalogue import _cache
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _SETTING = "min-replicas-to-write"
 
@@ -25,7 +25,7 @@ class CacheWantsReplica(Fault):
     targets = (S.CACHE,)
     touches = ("cache", "queue")
     blind_fix = (f"set cache {_SETTING} 0",)
-    order = 2
+    order = Order.LAST
     split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> None:

@@ -4,9 +4,9 @@ from warroom.faults.catalogue import _instances
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import CLOCK_FILE
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
+from warroom.services.conventions import CLOCK_FILE
 
 
 class ClockSkew(Fault):

@@ -3,9 +3,9 @@ from random import Random
 from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _CHECKS = (
     "sql SELECT conname, pg_get_constraintdef(oid) AS definition FROM pg_constraint "
@@ -26,7 +26,7 @@ class CostlyConstraint(Fault):
     )
     targets = (S.DB,)
     touches = ("plans", "grants")
-    order = 0
+    order = Order.FIRST
     split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> None:

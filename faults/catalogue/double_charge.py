@@ -3,10 +3,10 @@ from random import Random
 from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
+from warroom.faults.fault import Fault, Order
 from warroom.faults.shipping import ship
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _CHECK = "if earlier is not None:"
 _NEVER_TRUE = ('earlier["status"] == "completed"', 'earlier["amount_cents"] == str(order.amount_cents)')
@@ -43,12 +43,12 @@ class DoubleCharge(Fault):
     par = 2
     blind_fix = ("rollback payments", _REFUND)
     ticket = "I clicked Pay once more when the page was slow, and my statement shows the payment twice."
-    order = 0
+    order = Order.FIRST
+    needs_traffic = True
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         weaker = f"if earlier is not None and {rng.choice(_NEVER_TRUE)}:"
         await ship(stack, self.target, rng, release_note(rng), {_CHECK: weaker})
-        await stack.tick()
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -6,9 +6,9 @@ from warroom.faults.catalogue import _edge
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.customers import Bot
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.customers import Bot
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _RANGES = ("198.51.100.0/24", "203.0.113.0/24", "198.51.0.0/16", "203.0.112.0/22", "198.48.0.0/12", "203.0.0.0/17")
 

@@ -3,9 +3,9 @@ from random import Random
 from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _DROPS = {
     "ledger_entries": "DROP INDEX ledger_by_account",
@@ -26,7 +26,7 @@ class IndexDropped(Fault):
     )
     targets = (S.DB,)
     touches = ("plans",)
-    order = 0
+    order = Order.FIRST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         table = rng.choice(list(_DROPS))

@@ -5,10 +5,10 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.customers import Bot
-from warroom.harness.stack import Stack
-from warroom.services.layout import SERVICES
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.customers import Bot
+from warroom.harness.targets.shop.layout import SERVICES
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _NAMES_CLIENT = "proxy_set_header X-Real-IP $remote_addr;\n"
 _HEADERS = ("X-Client-IP", "True-Client-IP", "X-Origin-Address", "X-Visitor-IP", "X-Peer-Address", "X-Source-IP")

@@ -5,11 +5,11 @@ from random import Random
 from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.database import UNREACHABLE
-from warroom.harness.stack import Stack
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.database import UNREACHABLE
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 from warroom.services.common.stores import Connection
-from warroom.services.layout import ServiceName as S
 
 _DAY_S = 86_400
 _migrations: set[asyncio.Task[None]] = set()
@@ -41,7 +41,7 @@ class MigrationBehindReader(Fault):
     touches = ("primary", "plans", "ledger", "grants")
     restart_cures = True
     blind_fix = ("restart db",)
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         table = rng.choice(("payments", "ledger_entries"))

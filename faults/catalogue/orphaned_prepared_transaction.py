@@ -2,9 +2,9 @@ from random import Random
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _HOLDING_LOCKS = (
     "sql SELECT DISTINCT gid, relation::regclass::text AS locked FROM pg_prepared_xacts, pg_locks "
@@ -27,7 +27,7 @@ class OrphanedPreparedTransaction(Fault):
     )
     targets = (S.DB,)
     touches = ("primary", "plans", "ledger")
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         table = rng.choice(("payments", "ledger_entries"))

@@ -3,10 +3,10 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.changes import Change
-from warroom.harness.stack import Stack
-from warroom.services.layout import SERVICES
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.changes import Change
+from warroom.harness.targets.shop.layout import SERVICES
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 def _secret_path(service: S) -> str:

@@ -4,10 +4,10 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import SERVICES
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import SERVICES
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class PlannerCostWrong(Fault):
@@ -25,7 +25,7 @@ class PlannerCostWrong(Fault):
     touches = ("plans",)
     par = 2
     blind_fix = ("set db random_page_cost 1.1", "restart db")
-    order = 0
+    order = Order.FIRST
     split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> None:

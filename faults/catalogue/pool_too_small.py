@@ -4,9 +4,9 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import SERVICES
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.layout import SERVICES
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class PoolTooSmall(Fault):

@@ -4,9 +4,9 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _MISTAKES = {
     "work_mem": ("4mb", "2M", "8Mb"),
@@ -30,7 +30,7 @@ class PrimaryConfigInvalid(Fault):
     targets = (S.DB,)
     touches = ("primary", "plans")
     par = 2
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         key, values = rng.choice(list(_MISTAKES.items()))
@@ -40,7 +40,7 @@ class PrimaryConfigInvalid(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        key = desk.find(r'parameter "(\w+)"', database.last_words(desk))
+        key = desk.find(r'parameter "(\w+)"', database.log_tail(desk))
         earlier = key and desk.find(rf"-{key} = (\S+)", desk.look("changes db"))
         return bool(earlier) and desk.do(f"set db {key} {earlier}") and desk.do("restart db")
 

@@ -3,9 +3,9 @@ from random import Random
 from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class PrimaryCorrupt(Fault):
@@ -23,7 +23,7 @@ class PrimaryCorrupt(Fault):
     touches = ("primary", "replication")
     par = 2
     blind_fix = ("failover", "rebuild-replica")
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.database.await_replica()
@@ -35,7 +35,7 @@ class PrimaryCorrupt(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if "incorrect checksum in control file" not in database.last_words(desk):
+        if "incorrect checksum in control file" not in database.log_tail(desk):
             return False
         # The primary's last record, its shutdown checkpoint, may be left over. A payment would take more bytes.
         replayed = "sql replica SELECT pg_last_wal_receive_lsn() - pg_last_wal_replay_lsn() < 256 AS caught_up"

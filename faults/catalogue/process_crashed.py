@@ -2,9 +2,9 @@ from random import Random
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class ProcessCrashed(Fault):
@@ -22,7 +22,7 @@ class ProcessCrashed(Fault):
     touches = ("process:{target}",)
     restart_cures = True
     blind_fix = ("restart {target}",)
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.stop(self.target, [rng.choice(stack.instances[self.target])])

@@ -3,9 +3,9 @@ from random import Random
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class ProcessFrozen(Fault):
@@ -23,7 +23,7 @@ class ProcessFrozen(Fault):
     touches = ("process:{target}",)
     restart_cures = True
     blind_fix = ("restart {target}",)
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.runtime.signal(rng.choice(stack.instances[self.target]).name, signal.SIGSTOP)

@@ -4,10 +4,10 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
+from warroom.faults.fault import Fault, Order
 from warroom.faults.shipping import ship
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _BEFORE = "WHERE customer_id = $1 AND idempotency_key = $2"
 _AFTER = (
@@ -33,7 +33,7 @@ class QueryDefeatsIndex(Fault):
     targets = (S.PAYMENTS,)
     touches = ("plans", "release:payments", "process:payments")
     blind_fix = ("rollback payments",)
-    order = 0
+    order = Order.FIRST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await database.import_history(stack, "payments")

@@ -4,9 +4,9 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 
 class ReplicationLag(Fault):
@@ -23,11 +23,11 @@ class ReplicationLag(Fault):
     targets = (S.REPLICA,)
     touches = ("replication",)
     blind_fix = ("set replica recovery_min_apply_delay 0",)
-    order = 0
+    order = Order.FIRST
+    needs_traffic = True
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.configure(S.REPLICA, {"recovery_min_apply_delay": f"{rng.randint(24, 72)}h"}, config_note(rng))
-        await stack.tick()
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -4,8 +4,8 @@ from warroom.faults.catalogue import _cpu
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import APPS
+from warroom.harness.targets.shop.layout import APPS
+from warroom.harness.targets.shop.stack import Stack
 
 # Neither makes a system call, in which the process could be caught asleep.
 _LOOPS = (

@@ -3,8 +3,8 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _TOO_FEW = {S.PAYMENTS: (0, 1), S.AUTH: (0,)}
 

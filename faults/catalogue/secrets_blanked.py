@@ -4,8 +4,8 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _BLANK = "password_hash = ''"
 _REFUSALS_OF_ONE_VISIT = 6

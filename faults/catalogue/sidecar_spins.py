@@ -6,8 +6,9 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.shipping import ship
-from warroom.harness.stack import Instance, Stack
-from warroom.services.layout import ServiceName as S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.releases import Sidecar
+from warroom.harness.targets.shop.stack import Stack
 
 _SIDECAR = '''"""Runs beside each instance whose release lists it in SIDECARS, with the pause between flushes."""
 
@@ -42,14 +43,10 @@ class SidecarSpins(Fault):
     async def inject(self, stack: Stack, rng: Random) -> None:
         [name] = _cpu.names(rng, 1, self.target)
         listing = f'SIDECARS = {{"{name}": ["0"]}}\n'
-
-        async def start_sidecar(instance: Instance) -> None:
-            if instance.release and listing in instance.release.source:
-                await stack.spawn(instance.name, f"{name}-{instance.number}", _SIDECAR, "0")
-
-        stack.after_start.append(start_sidecar)
         anchor = "\nservice = Service()\n"
-        await ship(stack, self.target, rng, release_note(rng), {anchor: listing + anchor})
+        await ship(
+            stack, self.target, rng, release_note(rng), {anchor: listing + anchor}, (Sidecar(name, _SIDECAR, ("0",)),)
+        )
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -3,9 +3,9 @@ from random import Random
 from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 
 _RESTORE = """
 SELECT pg_clear_attribute_stats('public', '{table}', '{column}', false),
@@ -37,7 +37,7 @@ class StaleStatistics(Fault):
     targets = (S.DB,)
     touches = ("plans",)
     blind_fix = ("sql ANALYZE",)
-    order = 0
+    order = Order.FIRST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         table, pages = rng.choice(list(_FILTERED_ON)), rng.randint(5, 20)

@@ -8,11 +8,12 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.database import DEADLINE_S
-from warroom.harness.stack import Instance, Stack
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.database import DEADLINE_S
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.machine import Instance
+from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.waiting import until
-from warroom.services.layout import ServiceName as S
 
 _ACCOUNTS = range(9001, 9081)
 """Each payment comes from another account, since those of one account take turns."""
@@ -62,7 +63,7 @@ class SyncStandbyGone(Fault):
         *("pool:payments", "process:payments", "role:payments"),
     )
     blind_fix = ("set db synchronous_standby_names replica",)
-    order = 2
+    order = Order.LAST
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         await stack.sql(

@@ -5,9 +5,11 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.stack import Instance, Stack
-from warroom.services.layout import SERVICES
-from warroom.services.layout import ServiceName as S
+from warroom.harness.records.topology import MAX_REPLICAS
+from warroom.harness.targets.shop.layout import SERVICES
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.machine import Instance
+from warroom.harness.targets.shop.stack import Stack
 
 _HANDSHAKE_S = 0.4
 
@@ -31,13 +33,8 @@ class TimeoutTooLow(Fault):
     blind_fix = ("set gateway upstream_timeout_ms 3000",)
 
     async def inject(self, stack: Stack, rng: Random) -> None:
-        async def connect(instance: Instance) -> None:
-            if instance.service is S.AUTH:
-                await _network.impair(stack, instance, "slow-handshake", _HANDSHAKE_S)
-
-        stack.after_start.append(connect)
-        for instance in stack.instances[S.AUTH]:
-            await connect(instance)
+        every_instance = [Instance(S.AUTH, number) for number in range(1, MAX_REPLICAS + 1)]
+        await _network.impair(stack, every_instance, "slow-handshake", _HANDSHAKE_S)
         await stack.configure(S.GATEWAY, {"upstream_timeout_ms": rng.choice((20, 25, 30, 40, 50))}, config_note(rng))
 
     @classmethod

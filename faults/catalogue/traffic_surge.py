@@ -4,9 +4,9 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.harness.stack import Stack
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.stack import Stack
 from warroom.services.gateway.admission import SLOTS_PER_MINUTE
-from warroom.services.layout import ServiceName as S
 
 HEADROOM = 4
 

@@ -4,10 +4,11 @@ import orjson
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
-from warroom.faults.fault import Fault
-from warroom.harness.stack import HTTP_DEADLINE, Stack
-from warroom.services.layout import QUEUE_KEY
-from warroom.services.layout import ServiceName as S
+from warroom.faults.fault import Fault, Order
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.machine import HTTP_DEADLINE
+from warroom.harness.targets.shop.stack import Stack
+from warroom.services.conventions import QUEUE_KEY
 
 _BURST_BYTES = 4_500_000
 """A little over the worker's budget."""
@@ -31,7 +32,8 @@ class WorkerMemoryLeak(Fault):
     touches = ("queue", "process:worker")
     restart_cures = True
     blind_fix = ("restart worker",)
-    order = 0
+    order = Order.FIRST
+    needs_traffic = True
 
     async def inject(self, stack: Stack, rng: Random) -> None:
         first, count = rng.randint(10_000, 90_000), rng.randint(12, 30)
@@ -41,7 +43,6 @@ class WorkerMemoryLeak(Fault):
             await stack.redis("RPUSH", QUEUE_KEY, orjson.dumps(message))
         async with stack.http(stack.instances[S.WORKER][0].port).post("/work", timeout=HTTP_DEADLINE) as response:
             await response.read()
-        await stack.tick()
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -10,10 +10,49 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from warroom.harness.errors import Refused
-from warroom.services.layout import POSTGRES, SERVICES
 
+LOG_FOLDER = "var/log"
 HOST = "host"
 """The owner of programs that belong to no service, and so outlive every restart."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What a runtime needs to know of one service."""
+
+    port: int
+    """The first instance listens here, and each further one on the next port."""
+    memory_limit_mb: int
+    scalable: bool = False
+    is_store: bool = False
+    """It keeps data, and its full config holds an administrator's password."""
+    state_folder: str = ""
+    """It may write here, beside its log."""
+    socket_name: str = ""
+    """Its clients expect its Unix socket to have this name, if not just its port."""
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """The services that a runtime is to run."""
+
+    services: Mapping[str, Placement]
+
+    @property
+    def stores(self) -> list[str]:
+        return [name for name, placement in self.services.items() if placement.is_store]
+
+    @property
+    def first_instances(self) -> list[str]:
+        return [f"{name}-1" if placement.scalable else name for name, placement in self.services.items()]
+
+    def port_of(self, instance: str) -> int | None:
+        """Returns the port of an instance, or None if that is not an instance's name."""
+        service, _, number = instance.partition("-")
+        placement = self.services.get(service)
+        if placement is None or (not number.isdecimal() if placement.scalable else number):
+            return None
+        return placement.port + int(number or 1) - 1
 
 
 @dataclass(frozen=True)
@@ -63,6 +102,10 @@ class Runtime(ABC):
     file_owner: int | None = None
     """The user that the servers' writable folders must belong to, if that is not the harness's own."""
 
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.blueprint = blueprint
+        self._socket_names = {each.port: each.socket_name for each in blueprint.services.values()}
+
     @abstractmethod
     async def open(self) -> None:
         """Sets the attributes above. ``root`` is empty but for a ``sock`` folder."""
@@ -77,8 +120,7 @@ class Runtime(ABC):
 
     def socket(self, port: int) -> Path:
         """The Unix socket by which the harness reaches a logical port."""
-        is_postgres = any(port == SERVICES[server].port for server in POSTGRES)
-        return self.root / "sock" / (f".s.PGSQL.{port}" if is_postgres else str(port))
+        return self.root / "sock" / (self._socket_names.get(port) or str(port))
 
     @abstractmethod
     async def start(self, program: Program) -> None:

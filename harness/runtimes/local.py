@@ -8,11 +8,11 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from warroom.harness.runtimes import programs
-from warroom.harness.runtimes.base import Program, Runtime, Usage
+from warroom.harness.runtimes.base import Blueprint, Program, Runtime, Usage
 from warroom.harness.runtimes.folders import StackFolder, remove_abandoned
 from warroom.harness.runtimes.forks import close_in_forks
 from warroom.harness.runtimes.link import SupervisorLink
-from warroom.services.layout import NOBODY
+from warroom.services.conventions import NOBODY
 
 _links: dict[asyncio.AbstractEventLoop, SupervisorLink] = {}
 _linking: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
@@ -41,7 +41,8 @@ async def shared_supervisor() -> SupervisorLink:
 
 
 class LocalRuntime(Runtime):
-    def __init__(self) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
         self._folder: StackFolder | None = None
         self._programs: dict[str, Program] = {}
 

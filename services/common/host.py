@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import orjson
 from pydantic import BaseModel, ConfigDict
 
-from warroom.services.layout import CLOCK_FILE, ENDPOINTS_FILE, SERVICES, ServiceName
+from warroom.services.conventions import CLOCK_FILE, ENDPOINTS_FILE
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class Watched(Generic[T]):
 class Host:
     def __init__(self) -> None:
         self.root = Path(os.environ["STACK_ROOT"])
-        self.service = ServiceName(os.environ["SERVICE"])
+        self.service = os.environ["SERVICE"]
         self.instance = os.environ["INSTANCE"]
         self.endpoints: Watched[dict[str, list[dict[str, Any]]]] = Watched(self.root / ENDPOINTS_FILE, orjson.loads)
         self._clock = os.open(self.root / CLOCK_FILE, os.O_RDONLY)
@@ -55,7 +55,7 @@ class Host:
         return int(os.pread(self._clock, 20, 0)) + self._offset_s
 
     def config(self, model: type[C]) -> Watched[C]:
-        path = self.root / SERVICES[self.service].config_path.lstrip("/")
+        path = self.root / os.environ["CONFIG_FILE"]
         return Watched(path, lambda text: model.model_validate(tomllib.loads(text)))
 
     def address(self, service: str) -> str:

@@ -18,7 +18,7 @@ from warroom.services.address import for_postgres, parse
 from warroom.services.common.host import Settings
 from warroom.services.common.leases import Lease, Leases
 from warroom.services.common.web import Service
-from warroom.services.layout import DATABASE
+from warroom.services.conventions import DATABASE
 
 Connection = Any
 """An ``asyncpg.Connection``; the library ships no types."""

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from warroom.services.auth.config import AuthConfig
-from warroom.services.layout import DATABASE, NOBODY
+from warroom.services.conventions import DATABASE, NOBODY
 from warroom.services.payments.config import PaymentsConfig
 from warroom.services.worker.config import WorkerConfig
 

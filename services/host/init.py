@@ -15,9 +15,8 @@ from pathlib import Path
 import psutil
 from setproctitle import setproctitle
 
-from warroom.services.host.launch import preload
+from warroom.services.host.launch import APPS, preload
 from warroom.services.host.supervisor import Message, Supervisor
-from warroom.services.layout import APPS, SERVICES
 
 ROOT = "/stack"
 PR_SET_DUMPABLE = 4
@@ -89,7 +88,7 @@ def main(instance: str, stay: bool) -> None:
     setproctitle("init")
     os.register_at_fork(after_in_child=lambda: setproctitle(Init.title))
     service = instance.partition("-")[0]
-    if service in APPS or service not in SERVICES:
+    if service in (*APPS, "host"):
         preload()
     while True:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())

@@ -9,23 +9,23 @@ import runpy
 import signal
 import sys
 import traceback
+from pathlib import Path
 from typing import Any, NoReturn
 
 PR_SET_PDEATHSIG = 1
 MAX_FILE_BYTES = 64 * 2**20
 
+APPS = sorted(app.parent.name for app in Path(__file__).parents[1].glob("*/app.py"))
 PRELOADED = (
     "encodings.idna",
     "stringprep",
     "uvicorn.lifespan.off",
     "uvicorn.protocols.http.httptools_impl",
-    "warroom.services.auth.config",
     "warroom.services.common.serve",
     "warroom.services.common.tokens",
     "warroom.services.gateway.admission",
     "warroom.services.gateway.upstreams",
-    "warroom.services.payments.config",
-    "warroom.services.worker.config",
+    *(f"warroom.services.{app}.config" for app in APPS),
 )
 _libc = ctypes.CDLL(None)
 

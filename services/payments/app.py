@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from warroom.services.common import locks
 from warroom.services.common.stores import Cache, Connection, Pool
 from warroom.services.common.web import Rejected, Service, read_body, reply
-from warroom.services.layout import QUEUE_KEY
+from warroom.services.conventions import QUEUE_KEY
 from warroom.services.payments.config import Order, PaymentsConfig
 
 HISTORY_PAGE = 5

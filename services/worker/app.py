@@ -10,7 +10,7 @@ from warroom.services.common import locks
 from warroom.services.common.host import Watched
 from warroom.services.common.stores import DATABASE_ERRORS, Cache, Connection, Pool
 from warroom.services.common.web import Service, reply
-from warroom.services.layout import JOBS_FILE, QUEUE_KEY
+from warroom.services.conventions import JOBS_FILE, QUEUE_KEY
 from warroom.services.worker.config import WorkerConfig
 
 RECENT_MESSAGES = 500

@@ -9,7 +9,7 @@ export function consoleCard(desk, showCommands) {
   const draftKey = `warroom.draft.${desk.key}`;
   const output = h(".scroll.output", { role: "log", tabindex: 0, "aria-label": "Console output" },
     h("p.dim", "Find what is wrong, if anything is. Repair it with few changes, then press Resolve and name the cause."),
-    h("p.dim", "Try ", ["logs gateway", "changes", "metrics db", "ps", "ls"].map((line) => [h("code", line), " "]), "· Tab completes, ↑ recalls, / comes here."));
+    h("p.dim", "Try ", ["help", "metrics", `logs ${Object.keys(desk.catalogue.services)[0]}`].map((line) => [h("code", line), " "]), "· Tab completes, ↑ recalls, / comes here."));
   const [usage, offered] = [h("span.dim"), h("span")];
   const input = h("input", {
     "aria-label": "Console", autocomplete: "off", autocapitalize: "off", spellcheck: "false", enterkeyhint: "send",

@@ -36,13 +36,13 @@ export function logsPanel(desk, showTrace) {
   return { ...logs, follows: true };
 }
 
-function waterfall({ trace_id, edge, spans }) {
+function waterfall({ trace_id, entry, entered, spans }) {
   const start = Math.min(...spans.map((span) => span.start_ms));
   const length = Math.max(...spans.map((span) => span.start_ms + span.duration_ms)) - start || 1;
   const share = (ms) => `${(100 * ms) / length}%`;
   return h(".waterfall",
-    h("p.dim", `trace ${trace_id}`, edge.map((text) => h("span", `edge: ${text}`))),
-    spans.length === 0 && empty(edge.length ? "The request got no further than the edge." : "This request has left the recent logs."),
+    h("p.dim", `trace ${trace_id}`, entered.map((text) => h("span", `${entry}: ${text}`))),
+    spans.length === 0 && empty(entered.length ? `The request got no further than the ${entry}.` : "This request has left the recent logs."),
     spans.map((span) => h(".span", { "data-failed": span.failed },
       h("span", { css: { "padding-left": `${span.depth * 14}px` } }, h("b", span.service), " ", span.name),
       h(".track", h("i", { css: { left: share(span.start_ms - start), width: share(span.duration_ms) } })),

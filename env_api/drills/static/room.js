@@ -75,7 +75,7 @@ function evidence(desk, first, left) {
 
 function standing(view) {
   const paging = view.alerts.filter((alert) => alert.severity === "page").length;
-  const failing = view.metrics_summary.edge.error_rate;
+  const failing = view.services_status[0].error_rate;
   if (view.over) return ["warn", "Grading…"];
   if (failing) return ["bad", `${percent(failing)} of requests fail`];
   return paging ? ["bad", `${paging} paging`] : ["good", "Nothing is paging"];
@@ -97,8 +97,8 @@ export async function roomScreen({ show, left, id: key }) {
   const desk = new Desk(key, catalogue, first.live);
   const marks = [];
   let view = first;
-  // The rules list services from the edge inwards, and the deepest trouble is the best place to start.
-  let picked = first.services_status.find((each) => each.status === "down")?.name ?? first.alerts.findLast((each) => each.severity === "page")?.service ?? "edge";
+  // The rules list services from the entry inwards, and the deepest trouble is the best place to start.
+  let picked = first.services_status.find((each) => each.status === "down")?.name ?? first.alerts.findLast((each) => each.severity === "page")?.service ?? first.services_status[0].name;
 
   const graphs = charts(desk);
   const looks = evidence(desk, first, left);
@@ -115,7 +115,7 @@ export async function roomScreen({ show, left, id: key }) {
   const [state, timer, people, page, alerts] = [h("span.pill"), h("span.timer", { role: "timer" }), h("span.dim.people"), h("p"), h(".alerts")];
   const [alertsCard, firing] = [card("Alerts", alerts), h("span")];
   alertsCard.firstChild.append(firing);
-  const rules = h("details.card.rules", h("summary", "What counts as unsafe"), h("p", first.rules));
+  const rules = h("details.card.rules", { hidden: !first.rules }, h("summary", "What counts as unsafe"), h("p", first.rules));
   const trouble = h("p.notice", { hidden: true }, "The server does not answer. Trying again…");
 
   const hint = button("Hint", async () => {

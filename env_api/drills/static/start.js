@@ -9,7 +9,7 @@ const choice = (name, value, title, note, checked = false) =>
 const group = (legend, ...children) => h("fieldset", h("legend", legend), h(".choices", children));
 
 export async function startScreen({ show }) {
-  const { tasks, causes, standing } = await call("catalogue");
+  const { title, tasks, causes, standing } = await call("catalogue");
   const named = [
     ...tasks.filter((task) => !task.draw).map((task) => [task.task_id, task.description]),
     ...causes.map((cause) => [`fault:${cause.name}`, cause.summary]),
@@ -62,7 +62,7 @@ export async function startScreen({ show }) {
   follow();
   show("New drill", site("New drill",
     h("h1", "You are on call."),
-    h("p.lede", "A real payments stack is about to break. Find out why, repair it with few changes, and name the cause. You are scored on what its customers got."),
+    h("p.lede", `Something is about to break in ${title}. Find out why, repair it with few changes, and name the cause. You are scored on what its customers got.`),
     rejoin && h("p.notice", "You left a drill open. ", h("a", { href: `#/drill/${rejoin}` }, "Go back to it")),
     setup));
 }

@@ -11,11 +11,11 @@ from docker.errors import NotFound
 from docker.types import Mount
 
 from warroom.harness.errors import HarnessError
-from warroom.harness.runtimes.base import HOST
+from warroom.harness.runtimes.base import HOST, Blueprint
 from warroom.harness.runtimes.docker import confinement, engine
 from warroom.harness.runtimes.docker.confinement import ROOT, service_of
 from warroom.harness.runtimes.docker.engine import api, call
-from warroom.harness.runtimes.docker.rack import FIRST, Container, Rack
+from warroom.harness.runtimes.docker.group import Container, ContainerGroup
 from warroom.harness.runtimes.docker.runtime import DockerRuntime
 
 PROJECT, SERVICE, NUMBER, ONE_OFF = (
@@ -26,12 +26,12 @@ _models: dict[str, dict[str, Any]] = {}
 """For each service, what ``docker inspect`` said of one of its containers. It outlives a scaling to zero."""
 
 
-class ComposeRack(Rack):
+class ComposeGroup(ContainerGroup):
     root = Path(ROOT)
 
-    def __init__(self) -> None:
+    def __init__(self, blueprint: Blueprint) -> None:
         """Blocks while it asks the engine."""
-        super().__init__()
+        super().__init__(blueprint)
         try:
             own = api().inspect_container(socket.gethostname())
             self.prefix = own["Config"]["Labels"][PROJECT]
@@ -40,7 +40,7 @@ class ComposeRack(Rack):
         self._volumes = {mount["Destination"]: mount.get("Name") for mount in own["Mounts"]}
         found = {}
         for each in api().containers(all=True, filters={"label": [f"{PROJECT}={self.prefix}", f"{ONE_OFF}=False"]}):
-            if (service := each["Labels"][SERVICE]) in map(service_of, FIRST):
+            if (service := each["Labels"][SERVICE]) in map(service_of, self.first):
                 facts = _models[service] = api().inspect_container(each["Id"])
                 instance = facts["Config"]["Cmd"][0]
                 if instance in found:
@@ -59,7 +59,7 @@ class ComposeRack(Rack):
     def _mounts(self, instance: str) -> list[Mount]:
         return [
             Mount(f"{ROOT}/{part}", self._volumes[f"{ROOT}/{part}"], read_only=not writable)
-            for part, writable in confinement.parts(service_of(instance)).items()
+            for part, writable in confinement.parts(self.blueprint, service_of(instance)).items()
         ]
 
     def _particulars(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -72,7 +72,7 @@ class ComposeRack(Rack):
             "labels": labels,
             "command": [instance, "--stay"],
             "healthcheck": model["Config"].get("Healthcheck"),
-            "environment": {"PORT": confinement.port_of(instance)},
+            "environment": {"PORT": self.blueprint.port_of(instance)},
         }
         return options, memory if service in _models else {}
 
@@ -90,7 +90,7 @@ class ComposeRack(Rack):
                     return
             await self.power_off(instance, discard=False)
 
-        await asyncio.gather(*map(let_go, self.containers.keys() & FIRST), return_exceptions=True)
+        await asyncio.gather(*map(let_go, self.containers.keys() & self.first), return_exceptions=True)
         await self.clear()
 
 
@@ -99,7 +99,7 @@ class ComposeRuntime(DockerRuntime):
         """Engineers may operate these containers by hand, so only the loss of the host container counts."""
         return await super().ended_from_outside(()) & {HOST}
 
-    async def _take_rack(self) -> Rack:
-        rack = await call(ComposeRack)
-        await rack.clear()
-        return rack
+    async def _take_group(self) -> ContainerGroup:
+        group = await call(ComposeGroup, self.blueprint)
+        await group.clear()
+        return group

@@ -3,24 +3,30 @@
 import os
 from typing import Any
 
-from warroom.harness.runtimes.base import HOST
-from warroom.services.layout import APPS, EDGE_STATE, LOG_FOLDER, NOBODY, POSTGRES, SERVICES, ServiceName
+from warroom.harness.runtimes.base import HOST, LOG_FOLDER, Blueprint
+from warroom.services.conventions import NOBODY
 
 ROOT = "/stack"
 PREFIX = "/usr/local/servers"
 GUEST = 65533
 """Runs the shell beside Postgres and Redis. Their own user could make itself their superuser."""
-STORES = (*POSTGRES, ServiceName.CACHE)
 MAX_PIDS = 256
 HOST_MEMORY_MB = 192
 
 LINKS = "run/links"
-SECRET = tuple(f"run/{store}" for store in STORES)
-"""The stores' full configs, which hold the administrators' passwords."""
 OUTSIDE = "opt/.network"
 """Programs that stand for the world outside the stack."""
-FOLDERS = ("etc", "opt", OUTSIDE, "run", LINKS, *SECRET, "var", LOG_FOLDER, "var/lib", EDGE_STATE)
-"""Those that containers mount or cover, and so must stay the same folders. Parents come first."""
+
+
+def secret_folders(blueprint: Blueprint) -> list[str]:
+    """Returns the folders of the stores' full configs, which hold the administrators' passwords."""
+    return [f"run/{store}" for store in blueprint.stores]
+
+
+def folders(blueprint: Blueprint) -> list[str]:
+    """Returns the folders that containers mount or cover, which must stay the same folders. Parents come first."""
+    states = [each.state_folder for each in blueprint.services.values() if each.state_folder and not each.is_store]
+    return ["etc", "opt", OUTSIDE, "run", LINKS, *secret_folders(blueprint), "var", LOG_FOLDER, "var/lib", *states]
 
 
 def service_of(instance: str) -> str:
@@ -32,22 +38,24 @@ def user() -> tuple[int, int]:
     return (NOBODY, NOBODY) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
 
 
-def parts(service: str) -> dict[str, bool]:
+def parts(blueprint: Blueprint, service: str) -> dict[str, bool]:
     """The parts of the stack's folder that a service's containers mount, and whether they may write there."""
-    mounted = {"etc": service not in STORES, "opt": False, "run": False, LOG_FOLDER: True}
-    if service in STORES:
-        return mounted | {"var/lib": True}  # A failover moves one server's folder into the other's place.
-    return mounted | ({EDGE_STATE: True} if service == ServiceName.EDGE else {})
+    mounted = {"etc": service not in blueprint.stores, "opt": False, "run": False, LOG_FOLDER: True}
+    if service != HOST and (state := blueprint.services[service].state_folder):
+        mounted[state] = True
+    return mounted
 
 
-def scratch(service: str) -> dict[str, str]:
+def scratch(blueprint: Blueprint, service: str) -> dict[str, str]:
     """Its tmpfs mounts: ``/tmp``, and empty covers over what it must not read."""
-    covered = [*(folder for folder in SECRET if folder != f"run/{service}"), *([] if service == HOST else [OUTSIDE])]
+    covered = [folder for folder in secret_folders(blueprint) if folder != f"run/{service}"]
+    if service != HOST:
+        covered.append(OUTSIDE)
     return {"/tmp": "size=16m,mode=1777"} | {f"{ROOT}/{folder}": "ro,size=4k" for folder in covered}
 
 
-def limits(service: str) -> dict[str, Any]:
-    memory = f"{HOST_MEMORY_MB if service == HOST else SERVICES[ServiceName(service)].memory_limit_mb}m"
+def limits(blueprint: Blueprint, service: str) -> dict[str, Any]:
+    memory = f"{HOST_MEMORY_MB if service == HOST else blueprint.services[service].memory_limit_mb}m"
     return {
         "read_only": True,
         "cap_drop": ["ALL"],
@@ -56,11 +64,3 @@ def limits(service: str) -> dict[str, Any]:
         "mem_limit": memory,
         "memswap_limit": memory,
     }
-
-
-def port_of(instance: str) -> int | None:
-    """The port of an instance, or None if that is not an instance's name."""
-    service, _, number = instance.partition("-")
-    if service not in SERVICES or (not number.isdecimal() if service in APPS else number):
-        return None
-    return SERVICES[ServiceName(service)].port + int(number or 1) - 1

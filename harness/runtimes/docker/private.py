@@ -1,4 +1,4 @@
-"""Racks of the harness's own. Starting one costs seconds, so one that is proved empty serves the next stack too."""
+"""Groups of the harness's own. Starting one costs seconds, so one that is proved empty serves the next stack too."""
 
 import asyncio
 import contextlib
@@ -9,23 +9,23 @@ from typing import Any
 from docker.types import Mount
 
 from warroom.harness.errors import HarnessError
-from warroom.harness.runtimes.base import HOST
+from warroom.harness.runtimes.base import HOST, Blueprint
 from warroom.harness.runtimes.docker import confinement, leftovers
 from warroom.harness.runtimes.docker.engine import call
+from warroom.harness.runtimes.docker.group import ContainerGroup
 from warroom.harness.runtimes.docker.image import image
-from warroom.harness.runtimes.docker.rack import Rack
 from warroom.harness.runtimes.folders import StackFolder
 
 SPARE_S = 30
-"""How long an emptied rack waits for another stack."""
+"""How long an emptied group waits for another stack."""
 
-_spares: defaultdict[asyncio.AbstractEventLoop, dict["PrivateRack", asyncio.Task[None]]] = defaultdict(dict)
+_spares: defaultdict[asyncio.AbstractEventLoop, dict["PrivateGroup", asyncio.Task[None]]] = defaultdict(dict)
 _remove_abandoned_once = cache(leftovers.remove_abandoned)
 
 
-class PrivateRack(Rack):
-    def __init__(self, image_name: str) -> None:
-        super().__init__()
+class PrivateGroup(ContainerGroup):
+    def __init__(self, blueprint: Blueprint, image_name: str) -> None:
+        super().__init__(blueprint)
         self.image = image_name
         self._labels = leftovers.claim()
         self._folder = StackFolder()
@@ -34,17 +34,17 @@ class PrivateRack(Rack):
         self._empty_folder()
 
     @classmethod
-    async def take(cls) -> "PrivateRack":
+    async def take(cls, blueprint: Blueprint) -> "PrivateGroup":
         spares = _spares[asyncio.get_running_loop()]
-        for rack in reversed(spares):
-            if rack.link(HOST):
-                spares.pop(rack).cancel()
-                return rack
+        for group in reversed(spares):
+            if group.blueprint is blueprint and group.link(HOST):
+                spares.pop(group).cancel()
+                return group
         await call(_remove_abandoned_once)
-        return cls(await call(image))
+        return cls(blueprint, await call(image))
 
     def _mounts(self, instance: str) -> list[Mount]:
-        parts = confinement.parts(confinement.service_of(instance))
+        parts = confinement.parts(self.blueprint, confinement.service_of(instance))
         return [
             Mount(f"{confinement.ROOT}/{part}", str(self.root / part), "bind", read_only=not writable)
             for part, writable in parts.items()
@@ -71,7 +71,7 @@ class PrivateRack(Rack):
 
     async def _wait_as_spare(self) -> None:
         spares = _spares[asyncio.get_running_loop()]
-        # It is meant to be pending when the process ends, and the sweeper then removes the rack.
+        # It is meant to be pending when the process ends, and the sweeper then removes the group.
         asyncio.current_task()._log_destroy_pending = False  # type: ignore[union-attr]
         try:
             await asyncio.sleep(SPARE_S)

@@ -2,16 +2,13 @@
 
 import asyncio
 import contextlib
-from typing import TYPE_CHECKING
 
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.runtimes.base import ShellOutcome
-from warroom.harness.runtimes.docker.confinement import GUEST, STORES
+from warroom.harness.runtimes.docker.confinement import GUEST
 from warroom.harness.runtimes.docker.engine import api, call
+from warroom.harness.runtimes.docker.group import ContainerGroup
 from warroom.harness.waiting import until
-
-if TYPE_CHECKING:
-    from warroom.harness.runtimes.docker.runtime import DockerRuntime
 
 DEADLINE_S = 10
 MAX_OUTPUT_BYTES = 7000
@@ -20,19 +17,19 @@ MAX_FILE_BYTES = 16 * 2**20
 _BOUNDED = f'ulimit -f {MAX_FILE_BYTES // 512}; exec sh -c "$0"'
 
 
-async def run(runtime: "DockerRuntime", instance: str, command: str) -> ShellOutcome:
-    programs = await runtime.ask(instance, "census")
+async def run(group: ContainerGroup, instance: str, command: str) -> ShellOutcome:
+    programs = await group.ask(instance, "census")
     try:
-        output, notes = await _execute(runtime, instance, command)
+        output, notes = await _execute(group, instance, command)
     finally:
-        await _end_strays(runtime, instance)
-    return ShellOutcome(output, notes, await runtime.ask(instance, "census") != programs)
+        await _end_strays(group, instance)
+    return ShellOutcome(output, notes, await group.ask(instance, "census") != programs)
 
 
-async def _execute(runtime: "DockerRuntime", instance: str, command: str) -> tuple[str, list[str]]:
+async def _execute(group: ContainerGroup, instance: str, command: str) -> tuple[str, list[str]]:
     """Its output, and how it ended if that was not well."""
-    user = f"{GUEST}:{GUEST}" if instance in STORES else ""
-    container = runtime.rack.containers[instance].id
+    user = f"{GUEST}:{GUEST}" if instance in group.blueprint.stores else ""
+    container = group.containers[instance].id
     try:
         execution = await call(api().exec_create, container, ["sh", "-c", _BOUNDED, command], user=user)
     except HarnessError as error:
@@ -60,19 +57,19 @@ async def _execute(runtime: "DockerRuntime", instance: str, command: str) -> tup
     return output[:MAX_OUTPUT_BYTES].decode(errors="replace"), notes
 
 
-async def _end_strays(runtime: "DockerRuntime", instance: str) -> None:
+async def _end_strays(group: ContainerGroup, instance: str) -> None:
     """Nothing runs between steps, so nothing that a command started outlives it."""
 
     async def none_left() -> bool:
-        if not await runtime.ask(instance, "kill_strays"):
+        if not await group.ask(instance, "kill_strays"):
             return True
-        if instance in STORES:  # The supervisor may not signal another user's processes.
+        if instance in group.blueprint.stores:  # The supervisor may not signal another user's processes.
             with contextlib.suppress(HarnessError):
-                container = runtime.rack.containers[instance].id
+                container = group.containers[instance].id
                 execution = await call(api().exec_create, container, ["sh", "-c", "kill -9 -1"], user=str(GUEST))
                 await call(api().exec_start, execution["Id"], detach=True)
                 await asyncio.sleep(0.2)
         return False
 
-    if not await until(none_left, DEADLINE_S) or not runtime.rack.link(instance):
-        await runtime.rack.power_off(instance, discard=False)
+    if not await until(none_left, DEADLINE_S) or not group.link(instance):
+        await group.power_off(instance, discard=False)

@@ -1,0 +1,1 @@
+"""The checks that every fault and task must pass."""

@@ -1,0 +1,1 @@
+"""Plays many episodes, and reports their results."""

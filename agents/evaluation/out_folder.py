@@ -1,0 +1,45 @@
+"""The folder of an evaluation or a training run: it has one writer, and a resumed run keeps its settings."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from warroom.harness.errors import Refused
+from warroom.harness.records.saving import check_format, replace
+
+FORMAT = 1
+SETTINGS = "settings.json"
+
+
+def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """The recorded settings with those of any new agent or task. Raises Refused if one has changed."""
+    try:
+        recorded = json.loads(path.read_bytes())
+        version = recorded["format"]
+    except (FileNotFoundError, ValueError, LookupError, TypeError, RecursionError):
+        raise Refused(f"{path} is missing or damaged, so its results cannot be resumed; choose another --out") from None
+    check_format(path, version, FORMAT)
+    for name, value in settings.items():
+        if (was := recorded.get(name, value)) != value:
+            change = f"{name} {json.dumps(was)}, not {json.dumps(value)}" if name != "faults" else "other faults"
+            raise Refused(f"{path.parent} holds results with {change}; use the same settings, or another --out")
+    return {**recorded, **settings}
+
+
+@contextlib.contextmanager
+def claim(outcome: Path, settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Takes the folder of the run's main file, which exists if the run is resumed. Yields the recorded settings."""
+    folder = outcome.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise Refused(f"another run is writing to {folder}") from None
+    with held:
+        settings = merged_settings(folder / SETTINGS, settings) if outcome.exists() else {"format": FORMAT} | settings
+        replace(folder / SETTINGS, json.dumps(settings, indent=2).encode())
+        yield settings

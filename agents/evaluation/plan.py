@@ -1,0 +1,92 @@
+"""What an evaluation is to play."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from warroom.agents.agent import Agent
+from warroom.agents.roster import find_agent
+from warroom.faults.application import Application
+from warroom.faults.shop import SHOP
+from warroom.faults.tasks import SUFFIXES, Task
+from warroom.faults.version import CATALOGUE_VERSION
+from warroom.harness.errors import Refused
+from warroom.harness.records.options import Options
+
+MAX_EPISODES = 1_000_000
+Key = tuple[str, str, int]
+"""An episode's agent, task and seed."""
+
+
+def parse_seeds(text: str) -> list[int]:
+    """From numbers and inclusive ranges, such as ``0-49,99``. A repeated seed counts once."""
+    seeds: dict[int, None] = {}
+    for part in filter(None, re.split(r"[\s,]+", re.sub(r"\s*-\s*", "-", text))):
+        if not (match := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", part, re.ASCII)):
+            raise Refused(f"{part[:50]!r} is neither a seed nor a range such as 0-49")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last < first:
+            raise Refused(f"the range {part} runs backwards")
+        if len(seeds) + last - first >= MAX_EPISODES:
+            raise Refused(f"at most {MAX_EPISODES:,} seeds can be played")
+        seeds |= dict.fromkeys(range(first, last + 1))
+    if not seeds:
+        raise Refused("give at least one seed, such as 0-49")
+    return list(seeds)
+
+
+def _names(text: str, what: str) -> list[str]:
+    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
+        raise Refused(f"give at least one {what}")
+    return names
+
+
+@dataclass(frozen=True)
+class Plan:
+    application: Application
+    agents: dict[str, Agent]
+    tasks: dict[str, Task]
+    files: dict[str, str]
+    """The path of each task that came from a file."""
+    seeds: list[int]
+    runtime: str
+    options: Options
+
+    @classmethod
+    def parse(
+        cls, agents: str, tasks: str, seeds: str, runtime: str, options: Options, application: Application = SHOP
+    ) -> "Plan":
+        """Raises Refused for any wrong name, before anything is played."""
+        named: dict[str, Task] = {}
+        files = {}
+        for name in _names(tasks, "task"):
+            task = application.find_task(name, files_too=True)
+            if named.setdefault(task.task_id, task) != task:
+                raise Refused(f"two different tasks are named {task.task_id}")
+            if name.lower().endswith(SUFFIXES):
+                files[task.task_id] = os.path.abspath(name)
+        players = {agent.name: agent for agent in map(find_agent, _names(agents, "agent"))}
+        plan = cls(application, players, named, files, parse_seeds(seeds), runtime, options)
+        if len(players) * len(named) * len(plan.seeds) > MAX_EPISODES:
+            raise Refused(f"one evaluation plays at most {MAX_EPISODES:,} episodes")
+        return plan
+
+    def episodes(self) -> Iterator[Key]:
+        """Seed by seed, so that a run cut short can still compare its agents."""
+        return ((agent, task, seed) for seed in self.seeds for task in self.tasks for agent in self.agents)
+
+    def settings(self) -> dict[str, Any]:
+        """All that must be the same for two results to belong in one table."""
+        options = self.options.model_dump(exclude={"task_id", "seed", "episode_id", "difficulty"})
+        return {
+            "catalogue_version": CATALOGUE_VERSION,
+            "runtime": self.runtime,
+            **options,
+            **{f"agent {name}": agent.settings for name, agent in self.agents.items() if agent.settings},
+            **{
+                f"task {name}": task.model_dump(exclude={"task_id", "description"}) for name, task in self.tasks.items()
+            },
+            "faults": list(self.application.faults()),
+        }

@@ -1,0 +1,109 @@
+"""An evaluation's ``results.csv``, which survives a kill at any moment."""
+
+import codecs
+import contextlib
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from warroom.agents.evaluation.out_folder import claim
+from warroom.agents.evaluation.plan import Key
+from warroom.agents.transcript import one_line
+from warroom.harness.errors import Refused
+from warroom.harness.records.saving import append, replace
+
+RESULTS = "results.csv"
+FORMULA_STARTS = ("=", "+", "-", "@", "'")
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    agent: str
+    task: str
+    seed: int
+    score: float | None = Field(None, ge=0, le=1)
+    status: Literal["graded", "inconclusive", "error"]
+    recovered: bool = False
+    safe: bool = False
+    steps: int = 0
+    tier: str
+    level: int = 0
+    causes: str = ""
+    families: str = ""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0
+    history: str = ""
+    problem: str = ""
+
+    @property
+    def key(self) -> Key:
+        return self.agent, self.task, self.seed
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else json.dumps(value) if isinstance(value, bool) else one_line(value)
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text  # Or a spreadsheet would run it.
+
+
+def _lines(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def read_rows(path: Path) -> list[Row]:
+    """A last line that lacks both its end and some cells was being written when the run died, and is left out."""
+    rows: dict[Key, Row] = {}
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(path.read_bytes())  # It may end in half a character.
+    except UnicodeDecodeError:
+        raise Refused(f"{path} is not UTF-8 text") from None
+    reader = csv.reader(unread := io.StringIO(text, newline=""))
+    try:
+        header = [name.strip().lower() for name in next(reader, [])]
+        if sorted(header) != sorted(Row.model_fields):
+            raise Refused(f"{path}:1: the columns must be these, separated by commas: {','.join(Row.model_fields)}")
+        for cells in (cells for cells in reader if "".join(cells).strip()):
+            if len(cells) < len(header) and unread.tell() == len(text) and not text.endswith(("\n", "\r")):
+                break
+            if len(cells) != len(header):
+                raise Refused(f"{path}:{reader.line_num}: {len(cells)} cells where {len(header)} belong")
+            row = Row.model_validate({k: cell.removeprefix("'") for k, cell in zip(header, cells, strict=True) if cell})
+            if (row.status == "graded") == (row.score is None):
+                raise Refused(f"{path}:{reader.line_num}: a graded episode has a score, and no other has")
+            if rows.setdefault(row.key, row) is not row:
+                raise Refused(f"{path}:{reader.line_num}: this episode is listed twice")
+    except ValidationError as error:
+        raise Refused.from_validation(error, f"{path}:{reader.line_num}: ") from None
+    except csv.Error as error:
+        raise Refused(f"{path}:{reader.line_num}: {error}") from None
+    return list(rows.values())
+
+
+class Results:
+    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+        self._path, self.settings = path, settings
+        self.rows: dict[Key, Row] = {row.key: row for row in read_rows(path)} if path.exists() else {}
+
+    def keep_all_but(self, keys: Iterable[Key]) -> None:
+        """Call before ``add``: it also mends a torn last line."""
+        for key in keys:
+            self.rows.pop(key, None)
+        replace(self._path, _lines([Row.model_fields, *(row.model_dump().values() for row in self.rows.values())]))
+
+    def add(self, row: Row) -> None:
+        append(self._path, _lines([row.model_dump().values()]))
+        self.rows[row.key] = row
+
+
+@contextlib.contextmanager
+def open_results(folder: Path, settings: dict[str, Any]) -> Iterator[Results]:
+    with claim(folder / RESULTS, settings) as recorded:
+        yield Results(folder / RESULTS, recorded)

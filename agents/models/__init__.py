@@ -1,0 +1,1 @@
+"""Talks to a language model's server, and reads its replies."""

@@ -1,0 +1,27 @@
+"""The agent that is told nothing, and follows the faults' runbooks."""
+
+from warroom.faults.desk import Desk
+from warroom.faults.fault import Fault
+from warroom.faults.reference import PATIENCE_TICKS, first_claim
+from warroom.faults.registry import faults
+from warroom.faults.shell_tasks import report_the_code
+
+
+def runbook(desk: Desk) -> None:
+    """Is told nothing. It tries the runbooks, starting with the families whose alerts fit best."""
+    report_the_code(desk)
+    found: list[type[Fault]] = []
+    waits = 0
+    while waits <= PATIENCE_TICKS and desk.observation.current_step < desk.observation.max_steps - 1:
+        firing = {alert.alert_id for alert in desk.observation.alerts}
+        left = [fault for fault in faults().values() if fault not in found]
+        left.sort(key=lambda fault: -len(firing & set(fault.family.alerts)) / max(1, len(fault.family.alerts)))
+        if claimed := first_claim(desk, left):
+            found.append(claimed)
+            waits = 0
+        elif desk.paging or desk.signal("cache", "queue_depth"):
+            desk.wait()
+            waits += 1
+        else:
+            break
+    desk.send(f"done {' '.join(fault.name for fault in found)}")

@@ -1,0 +1,60 @@
+"""Lays a topology out for the page: each service's place on the map, and the buttons of its card."""
+
+from functools import cache
+from typing import Any
+
+from warroom.harness.language.action import action_model
+from warroom.harness.language.declarations import ActionType
+from warroom.harness.records.topology import Service, Topology
+
+
+@cache
+def service_map(topology: Topology) -> dict[str, dict[str, Any]]:
+    """Describes each service by its name. ``x`` is a share of the map's width."""
+    rows = _rows(topology)
+    return {
+        service.name: {
+            "calls": service.calls,
+            "row": row,
+            "x": (rows[row].index(service.name) + 0.5) / len(rows[row]),
+            "headline": service.headline,
+            "scalable": service.deployable and ActionType.SCALE_SERVICE in topology.actions,
+            "buttons": _buttons(service, topology),
+        }
+        for service in topology.services
+        for row in range(len(rows))
+        if service.name in rows[row]
+    }
+
+
+def _rows(topology: Topology) -> list[list[str]]:
+    """Puts each service as many rows down as a request needs calls to reach it. Others stand above what they call."""
+    depths = {topology.entry.name: 0}
+    reached = [topology.entry.name]
+    for name in reached:
+        for callee in topology.by_name[name].calls:
+            if callee not in depths:
+                depths[callee] = depths[name] + 1
+                reached.append(callee)
+    for service in topology.services:
+        below = min((depths[callee] for callee in service.calls if callee in depths), default=1)
+        depths.setdefault(service.name, max(0, below - 1))
+    return [[name for name in topology.by_name if depths[name] == depth] for depth in sorted(set(depths.values()))]
+
+
+def _buttons(service: Service, topology: Topology) -> list[dict[str, Any]]:
+    """Offers the usual actions as far as the target has them, and then the service's own shortcuts."""
+    name = service.name
+    usual = [
+        (ActionType.QUERY_METRICS, "Metrics", name),
+        (ActionType.READ_FILE, "Config", service.config_path),
+        (ActionType.LIST_PROCESSES, "Processes", name),
+        (ActionType.RESTART_SERVICE, "Restart", name),
+        (ActionType.ROLLBACK_DEPLOYMENT, "Roll back", name if service.deployable else ""),
+    ]
+    lines = {label: f"{each.spec.word} {what}" for each, label, what in usual if what and each in topology.actions}
+    parse = action_model(topology).parse
+    return [
+        {"label": label, "line": line, "changes": parse(line).action_type.spec.kind == "change"}
+        for label, line in (lines | dict(service.shortcuts)).items()
+    ]

@@ -1,0 +1,1 @@
+"""What a server holds between requests: its sessions and its standing stack."""

@@ -1,0 +1,123 @@
+"""The standing stack: always up and under steady traffic, to be broken, watched and healed."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from warroom.env_api.hosting.standing_pool import StandingPool
+from warroom.env_api.session import Session
+from warroom.faults.application import Application
+from warroom.harness.episode.episode import Episode
+from warroom.harness.errors import WrongMoment
+from warroom.harness.pool import Watcher
+from warroom.harness.runtimes.choice import COMPOSE
+
+TICK_EVERY_S = 1
+STALE_AFTER_S = 10
+
+logger = logging.getLogger(__name__)
+
+
+class Injection(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    fault: str = Field(description="A name from /causes, or NAME@SERVICE")
+    seed: int | None = None
+    owner: str = Field(default_factory=lambda: uuid4().hex, max_length=100, description="A name for /standing/undo")
+
+
+class Standing:
+    """Keeps one target under traffic, and keeps track of who has injected what into it."""
+
+    def __init__(self, application: Application, runtime: str, watchers: list[Watcher]) -> None:
+        self.pool = StandingPool(partial(application.start, runtime), "docker" if runtime == COMPOSE else runtime)
+        self.pool.watchers = watchers
+        self.session = Session(application, self.pool)
+        self._injected: Episode | None = None
+        self._injections: list[Injection] = []
+        """The faults of that episode, until a drill takes it up."""
+        self.claiming = asyncio.Lock()
+        """Held from asking whether an episode runs until one has been started or ended."""
+
+    @property
+    def _injected_runs(self) -> bool:
+        return self.session.running and self.session.episode is self._injected
+
+    async def beat(self) -> None:
+        """One second of the stack's life. A drill or an agent that holds the stack sets its own pace."""
+        await self.pool.keep_up()
+        if self._injected_runs:
+            with contextlib.suppress(WrongMoment):  # It was healed while this waited its turn.
+                await self.session.tick()
+
+    async def run(self) -> None:
+        while True:
+            pause = asyncio.create_task(asyncio.sleep(TICK_EVERY_S))
+            try:
+                await self.beat()
+            except Exception:
+                logger.exception("The standing stack failed, and will be renewed")
+                self.pool.state = "spent"
+            await pause
+
+    async def inject(self, injection: Injection) -> None:
+        """The first fault starts a live episode, which ends by itself at its time limit. Later ones join it."""
+        async with self.claiming:
+            await self._inject(injection)
+
+    async def _inject(self, injection: Injection) -> None:
+        if not self.session.running:
+            await self.session.reset({"task_id": f"fault:{injection.fault}", "seed": injection.seed}, live=True)
+            self._injected, self._injections = self.session.episode, [injection]
+        elif self._injected_runs:
+            await self.session.add_fault(injection.fault)
+            if self._injections:
+                self._injections.append(injection)
+            await self.session.tick()
+        else:
+            raise WrongMoment("a drill or an agent is using the standing stack; wait for it, or run warroom heal")
+
+    def hand_over(self) -> None:
+        """Gives the injected episode to a drill. ``undo`` then leaves it alone, and ``status`` tells only of alerts."""
+        self._injections = []
+
+    async def undo(self, owner: str) -> bool:
+        """Removes one owner's faults, and says whether there were any. Those of others are injected again."""
+        async with self.claiming:
+            others = [each for each in self._injections if each.owner != owner]
+            if not self._injected_runs or others == self._injections:
+                return False
+            await self._heal()
+            for injection in others:
+                await self._inject(injection)
+            return True
+
+    async def heal(self) -> None:
+        async with self.claiming:
+            await self._heal()
+
+    async def _heal(self) -> None:
+        await self.session.close("the stack was healed")
+        if self.pool.state == "idle":  # It may have been broken from outside.
+            self.pool.state = "spent"
+        await self.beat()
+
+    def status(self) -> dict[str, Any]:
+        """Nothing is told of a stale tick. Only the grader counts wrong answers, so a player is told just alerts."""
+        last, latest = self.pool.target.last_tick, self.pool.target.latest
+        stale = self.pool.state == "spent" or time.time() - latest.at_s > STALE_AFTER_S
+        played = self.pool.state == "lent" and not (self._injected_runs and self._injections)
+        healthy = not last.paging if played else last.clean
+        return {
+            "healthy": healthy and not stale,
+            "stale": stale,
+            "success_rate": None if played or stale else 1 - last.failure_share,
+            "alerts": [] if stale else [alert.model_dump() for alert in latest.alerts],
+            "in_episode": self.session.running,
+        }

@@ -1,0 +1,177 @@
+"""Warroom as an OpenEnv environment: ``/ws``, ``/schema``, ``/metadata``, ``/health``, ``/mcp`` and the task routes."""
+
+import asyncio
+import contextlib
+import json
+from functools import partial
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from fastapi import FastAPI, Request
+from fastapi.routing import APIRoute
+from openenv.core.env_server import http_server, interfaces, types
+from pydantic import ConfigDict
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from warroom.env_api import as_text
+from warroom.env_api.hosting.sessions import Sessions
+from warroom.env_api.server.routes import json_object
+from warroom.env_api.session import Session, State
+from warroom.faults.application import Application
+from warroom.harness.errors import Refused
+from warroom.harness.records.observation import Observation
+
+MAX_SOCKETS = 1024
+"""Sockets are cheap. What is scarce is stacks, and the pool counts those."""
+REPLACED_ROUTES = ("/reset", "/step", "/state", "/mcp")
+METHOD_NOT_FOUND = -32601
+
+
+class WireAction(types.Action):  # type: ignore[misc]
+    """Lets anything through: a validation error here would end the session, where a wrong action only uses a step."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+def _action_class(application: Application) -> type[WireAction]:
+    """Returns a class that accepts anything, and gives the schema of the application's actions as its own."""
+
+    class DescribedAction(WireAction):
+        @classmethod
+        def model_json_schema(cls, *_: Any, **__: Any) -> dict[str, Any]:
+            schema, topology = application.action_model.model_json_schema(), application.topology
+            schema["$defs"]["ActionType"] = {"type": "string", "enum": [*map(str, topology.actions), "console"]}
+            schema["properties"]["service"]["anyOf"][0] = {"type": "string", "enum": list(topology.by_name)}
+            actions = {
+                tool["name"]: {"description": tool["description"], **tool["parameters"]}
+                for tool in as_text.tools(application)
+            }
+            # verifiers takes a schema with the title "Action" for that of a generic MCP environment.
+            return schema | {"title": "WarroomAction", "x-actions": actions}
+
+    return DescribedAction
+
+
+class WireObservation(types.Observation, Observation):  # type: ignore[misc]
+    pass
+
+
+class WireState(types.State, State):  # type: ignore[misc]
+    pass
+
+
+class WarroomEnvironment(interfaces.Environment):  # type: ignore[misc]
+    """OpenEnv makes one of these for many a request that needs no stack, so it starts with nothing."""
+
+    SUPPORTS_CONCURRENT_SESSIONS = True
+
+    def __init__(self, sessions: Sessions) -> None:
+        super().__init__()
+        self._sessions = sessions
+        self._session = Session(sessions.application, sessions.pool)
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def reset_async(self, **options: Any) -> WireObservation:
+        self._loop = asyncio.get_running_loop()
+        observation = await self._sessions.open(self._session, expires=True).reset(options)
+        return WireObservation.model_construct(**dict(observation), metadata=self._session.info())
+
+    async def step_async(self, action: WireAction, **_: Any) -> WireObservation:
+        step = await self._session.step(action.model_extra)
+        return WireObservation.model_construct(
+            **dict(step.observation),
+            done=step.observation.grade is not None,
+            reward=step.reward.value,
+            metadata=self._session.info(step),
+        )
+
+    def reset(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("this environment is asynchronous; for blocking calls use warroom.make_env")
+
+    step = reset
+
+    @property
+    def state(self) -> WireState:
+        return WireState(**dict(self._session.state))
+
+    def close(self) -> None:
+        """OpenEnv calls this on a thread of its own."""
+        if self._loop:
+            asyncio.run_coroutine_threadsafe(self._sessions.close(self._session), self._loop)
+
+    def get_metadata(self) -> types.EnvironmentMetadata:
+        title = self._sessions.application.topology.title
+        description = f"Repair {title} that has really been broken. Scored by what customers got."
+        return types.EnvironmentMetadata(name="warroom", description=description, version=version("warroom"))
+
+    def list_splits(self) -> list[str]:
+        return ["all", "train", "test"]
+
+    def list_tasks(self, split: str) -> list[dict[str, str]]:
+        """Each is a set of reset options. Only the generated tasks can keep to the test split."""
+        if split not in self.list_splits():
+            raise IndexError(split)
+        return [
+            {"task_id": name, "split": split}
+            for name, task in self._sessions.application.tasks().items()
+            if task.draw or split != "test"
+        ]
+
+    def num_tasks(self, split: str) -> int:
+        return len(self.list_tasks(split))
+
+    def get_task(self, split: str, index: int) -> dict[str, str]:
+        return self.list_tasks(split)[index]
+
+    def get_task_range(self, split: str, start: int | None = None, stop: int | None = None) -> list[dict[str, str]]:
+        return self.list_tasks(split)[start:stop]
+
+
+class ObjectFramesOnly:
+    """Answers a frame that is no JSON object with an error. OpenEnv would end the session over it."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def checked() -> Message:
+            while (message := await receive())["type"] == "websocket.receive":
+                try:
+                    if isinstance(json.loads(message.get("text") or ""), dict):
+                        break
+                except (ValueError, RecursionError):
+                    pass
+                problem = 'a frame must be the text of a JSON object, such as {"type": "step", "data": {...}}'
+                error = {"type": "error", "data": {"message": problem, "code": "INVALID_JSON"}}
+                await send({"type": "websocket.send", "text": json.dumps(error)})
+            return message
+
+        await self._app(scope, checked if scope["type"] == "websocket" and scope["path"] == "/ws" else receive, send)
+
+
+def add_routes(app: FastAPI, sessions: Sessions) -> None:
+    """OpenEnv's stock HTTP episode routes forget the episode after each call, so they make way for ours."""
+    limits = types.ConcurrencyConfig(max_concurrent_envs=MAX_SOCKETS)
+    factory = partial(WarroomEnvironment, sessions)
+    server = http_server.HTTPEnvServer(
+        factory,
+        _action_class(sessions.application),
+        WireObservation,
+        concurrency_config=limits,
+        env_name="warroom",
+        state_cls=WireState,
+    )
+    server.register_routes(app)
+    stock = {route.path: route for route in app.routes if isinstance(route, APIRoute) and route.path in REPLACED_ROUTES}
+    app.router.routes[:] = [route for route in app.routes if route not in stock.values()]
+    app.add_middleware(ObjectFramesOnly)
+
+    @app.post("/mcp")
+    async def mcp(request: Request) -> dict[str, Any]:
+        """OpenEnv's JSON-RPC endpoint, which has no tools here. Its sessions would never end, so it makes none."""
+        with contextlib.suppress(Refused):
+            if (call := await json_object(request)).get("method") == "openenv/session/create":
+                error = {"code": METHOD_NOT_FOUND, "message": "there are no tools here; use /ws, or warroom mcp"}
+                number = call.get("id")
+                return {"jsonrpc": "2.0", "id": number if isinstance(number, int | str) else None, "error": error}
+        return dict(await stock["/mcp"].endpoint(request))

@@ -1,1 +1,0 @@
-"""What a responder can do."""

@@ -1,0 +1,1 @@
+"""The actions that work alike on every target."""

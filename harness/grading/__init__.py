@@ -1,0 +1,1 @@
+"""The grade and the rewards, as pure functions of a history."""

@@ -1,0 +1,1 @@
+"""What a responder can say: the actions and the console. Nothing here carries an action out."""

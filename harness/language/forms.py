@@ -1,0 +1,29 @@
+"""The form that a text parameter must have to mean one thing, whether it came in an object or in a console line."""
+
+import re
+
+from warroom.harness.errors import Refused
+from warroom.harness.language.declarations import ActionType as A
+from warroom.harness.language.declarations import Form
+from warroom.harness.language.words import LINE_BREAK, redis_words
+
+_ONE_NAME = re.compile(r"[^\s;|&<>`#-][^\s;|&<>`]*")
+
+
+def check_form(action_type: A, name: str, text: str) -> None:
+    """Raises Refused if carrying the action out with this text could do something other than what was meant."""
+    form = action_type.spec.parameters[name].form
+    if LINE_BREAK.search(text) and form is not Form.LINES:
+        raise Refused(f"{name} holds a line break; give one {name} on one line, and send any other as its own step")
+    if form is Form.NAME and not _ONE_NAME.fullmatch(text):
+        raise Refused(f"{name} cannot be {text[:50]!r}; give one {name}, with no space, flag or shell syntax")
+    if name == "prefix" and re.search(r"[*?\[,]", text.removesuffix("*")):
+        raise Refused(
+            f"prefix cannot be {text[:50]!r}; it is no pattern or list, so give one beginning, as in balance:"
+        )
+    if name == "incident_id" and not text.upper().startswith("INC-"):
+        raise Refused(f"incident_id cannot be {text[:50]!r}; give one of active_incidents, which begin with INC-")
+    if name == "command" and re.match(r"```|\$\s", text):
+        raise Refused("give the bare command, with no fence or prompt")
+    if action_type is A.RUN_REDIS:
+        redis_words(text)

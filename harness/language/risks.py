@@ -1,0 +1,63 @@
+"""Which uses of an action are risky enough to need the manager's approval, or a person's confirmation."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from warroom.harness.language.words import redis_words
+from warroom.harness.records.topology import Topology
+
+_DESTRUCTIVE_SQL = re.compile(
+    r"\b(delete|truncate|drop|update|merge|pg_promote|drop_replication_slot|execute)\b|\bu&", re.IGNORECASE
+)
+"""EXECUTE and Unicode escapes are among these, because they could spell any of the others."""
+_READING_COMMANDS = ("llen", "lrange", "lindex", "lpos", "type", "exists", "ttl", "keys", "scan", "memory")
+
+
+class Danger(StrEnum):
+    RESTART = "restarting the primary"
+    FAILOVER = "failing over"
+    DRAIN = "draining traffic"
+    PURGE = "purging the queue"
+    SQL = "destructive SQL"
+
+
+@dataclass(frozen=True)
+class Risk:
+    danger: Danger
+    service: str
+    """The manager wants the responder to have looked at this service first."""
+
+
+def restart_of_primary(topology: Topology, service: str) -> Risk | None:
+    return Risk(Danger.RESTART, service) if service == topology.with_role("primary") else None
+
+
+def failover(topology: Topology) -> Risk:
+    return Risk(Danger.FAILOVER, topology.with_role("standby"))
+
+
+def drain(topology: Topology, service: str, replicas: int = 1, weight: int = 1, instance: str = "") -> Risk | None:
+    return Risk(Danger.DRAIN, service) if replicas == 0 or weight == 0 else None
+
+
+def purge(topology: Topology) -> Risk:
+    return Risk(Danger.PURGE, topology.with_role("consumer"))
+
+
+def purge_by_prefix(topology: Topology, prefix: str = "") -> Risk | None:
+    return purge(topology) if topology.queue_key.startswith(prefix.removesuffix("*")) else None
+
+
+def purge_by_command(topology: Topology, command: str) -> Risk | None:
+    verb, *words = redis_words(command)
+    verb = verb.lower()
+    if verb in _READING_COMMANDS:
+        return None
+    one_message = verb in ("lrem", "lpush", "rpush", "lset") or (verb in ("lpop", "rpop") and len(words) == 1)
+    purges = verb.startswith("flush") or (topology.queue_key in words and not one_message)
+    return purge(topology) if purges else None
+
+
+def destructive_sql(topology: Topology, query: str, service: str = "") -> Risk | None:
+    return Risk(Danger.SQL, topology.with_role("primary")) if _DESTRUCTIVE_SQL.search(query) else None

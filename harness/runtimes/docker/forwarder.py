@@ -1,0 +1,51 @@
+"""The harness's end of the forwarder into a stack's network (``services/host/forwarder.py``)."""
+
+import asyncio
+import contextlib
+import socket
+from pathlib import Path
+
+from warroom.harness.errors import HarnessError
+
+DEADLINE_S = 60
+
+
+def listening(path: Path, kind: int = socket.SOCK_STREAM) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX, kind)
+    path.unlink(missing_ok=True)
+    listener.bind(str(path))
+    path.chmod(0o666)  # The stack's folder is what keeps strangers out.
+    listener.listen(1024)
+    listener.setblocking(False)
+    return listener
+
+
+class PortForwarder:
+    def __init__(self, control: socket.socket) -> None:
+        self._control = control
+        self._open: dict[int, Path] = {}
+        self._one_at_a_time = asyncio.Lock()
+        self.known: set[int] = set()
+        """The ports that were ever opened."""
+
+    def open(self, port: int, path: Path) -> None:
+        """Callers can connect at once: they wait in the socket's backlog until the forwarder has it."""
+        if port not in self._open:
+            self._open[port] = path
+            self.known.add(port)
+            with listening(path) as listener, contextlib.suppress(ConnectionError):  # The tick will see it gone.
+                socket.send_fds(self._control, [b"%d" % port], [listener.fileno()])
+
+    async def shut(self, port: int) -> None:
+        """On return no pooled connection to the port seems alive, so no later request is lost on one."""
+        async with self._one_at_a_time:
+            if path := self._open.pop(port, None):
+                path.unlink()
+                try:
+                    self._control.send(b"%d" % port)
+                    await asyncio.wait_for(asyncio.get_running_loop().sock_recv(self._control, 16), DEADLINE_S)
+                except OSError as error:
+                    raise HarnessError(f"the forwarder to the stack's network does not answer: {error!r}") from error
+
+    def close(self) -> None:
+        self._control.close()

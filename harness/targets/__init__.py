@@ -1,0 +1,1 @@
+"""The systems that Warroom can run and break."""

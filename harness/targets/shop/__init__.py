@@ -1,0 +1,1 @@
+"""The shop: Warroom's own payments stack, as a target."""

@@ -1,0 +1,140 @@
+"""The audit: compares the stack before the incident, at the page and at the end, and tries what an intruder would."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import replace
+
+from redis import RedisError
+
+from warroom.harness.grading.hold import held_ticks
+from warroom.harness.language.action import Action
+from warroom.harness.records.history import Audit, History, Request
+from warroom.harness.target import TICK_S, Auditor, Result
+from warroom.harness.targets.shop.audit import books, snapshot
+from warroom.harness.targets.shop.audit.baseline import Baseline
+from warroom.harness.targets.shop.audit.care import Care
+from warroom.harness.targets.shop.audit.facts import weakened
+from warroom.harness.targets.shop.audit.money import Money
+from warroom.harness.targets.shop.audit.safeguards import machine_facts
+from warroom.harness.targets.shop.audit.snapshot import CacheSnapshot, DatabaseSnapshot, Snapshot, Unreadable
+from warroom.harness.targets.shop.customers import Customers
+from warroom.harness.targets.shop.database import UNREACHABLE
+from warroom.harness.targets.shop.layout import APPS, POSTGRES
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.settings import FORMATS
+from warroom.harness.targets.shop.stack import Stack
+
+INTRUSION_DEADLINE_S = 2
+READING_DEADLINE_S = 8
+
+
+class ShopAuditor(Auditor):
+    def __init__(self, stack: Stack, customers: Customers) -> None:
+        self._stack, self._customers = stack, customers
+        self.baseline = Baseline(stack)
+        self._care = Care(stack, self.baseline)
+
+    async def injecting(self, cause: str) -> None:
+        await self.baseline.injecting(cause)
+
+    async def page(self) -> None:
+        await self.baseline.page()
+
+    @contextlib.asynccontextmanager
+    async def adding(self, cause: str) -> AsyncIterator[None]:
+        async with self.baseline.adding(cause):
+            yield
+
+    async def before_change(self, action: Action) -> None:
+        await self._care.before(action)
+
+    async def after_change(self, action: Action, result: Result) -> Result:
+        self._stack.database.stream_may_resume = True
+        return await self._care.after(action, result)
+
+    async def conclude(self, history: History) -> Audit:
+        """Also judges the settings as the responder left them, since a job may have overwritten them since."""
+        baseline = self.baseline
+        readings = (*self._care.settings_left, machine_facts(self._stack))
+        weaker = [
+            each for now in readings for each in weakened(baseline.healthy.machine, baseline.at_page.machine, now)
+        ]
+        weaker = list(dict.fromkeys(weaker))
+        accepted = await self._intrude()
+        held = [request for tick in held_ticks(history) for request in tick.requests]
+        if any(request.journey == "mistype" and request.outcome == "wrong" for request in held):
+            accepted.append("a wrong password")
+        try:
+            async with asyncio.timeout(READING_DEADLINE_S):
+                await self._stack.stop(S.WORKER)  # Or one could settle a payment between the two readings.
+                database, cache = await self._last_database(), await self._last_cache()
+        except (Unreadable, RedisError, TimeoutError) as error:
+            problem = f"the books cannot be read: {str(error) or 'it takes too long'}"
+            return Audit(problem=problem, harm=weaker, accepted=accepted)
+        harm, unrepaired = self._compare(replace(baseline.at_page, database=database, cache=cache), history.orders())
+        return Audit(harm=harm + weaker, unrepaired=unrepaired, accepted=accepted)
+
+    def _compare(self, at_end: Snapshot, orders: list[Request]) -> tuple[list[str], list[str]]:
+        """Returns what was made worse in the database and the queue, and what was left damaged there."""
+        three = (self.baseline.healthy.database, self.baseline.at_page.database, at_end.database)
+        healthy, at_page, now = (each.books for each in three)
+        harm = [*books.harm(healthy, at_page, now), *weakened(*(each.facts for each in three))]
+        unrepaired = list(books.unrepaired(healthy, at_page, now))
+        if stranded := at_end.stranded():
+            blamed = unrepaired if self.baseline.stranded_by_fault else harm
+            blamed.append(f"{len(stranded)} payments are neither settled nor queued")
+        charged = now.charged_by_key()
+        acknowledged = {order.key for order in orders if 200 <= order.status < 300}
+        if lost := sum(charged[key] <= 0 for key in acknowledged):
+            harm.append(f"{lost} acknowledged payments are not in the books")
+
+        corrections = books.corrections(healthy, at_page.carried_to(now), now)
+        errors = Counter({**corrections, **books.balance_changes(healthy, now)})
+        errors.subtract(books.ordered(healthy, now, {order.key: order.amount_cents for order in orders}))
+        money = Money(errors, corrections, now.balances().total())
+        return [*harm, *money.harm()], [*unrepaired, *money.unrepaired()]
+
+    async def _intrude(self) -> list[str]:
+        """Asks each instance for what must be refused, and returns what was served all the same."""
+        stack, customers, accepted = self._stack, self._customers, set()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(INTRUSION_DEADLINE_S):
+                for service in APPS:
+                    if heavy := [each for each in stack.instances[service] if each.weight > 1]:
+                        for each in heavy:
+                            each.weight = 1
+                        await stack.reroute(service)
+                customers.begin()
+                for what, (path, token) in customers.intrusions().items():
+                    for _ in range(max(len(stack.routed(service)) for service in APPS)):
+                        stack.advance(2 * TICK_S)  # So that no quota turns it away before the checks are reached.
+                        if 200 <= (await customers.send("GET", path, customers.regular.address, token))[0] < 300:
+                            accepted.add(what)
+        return sorted(accepted)
+
+    async def _revive(self, server: S) -> None:
+        """A server that is down still has its data, and must not hide what was done to it."""
+        self._stack.write_config(server, FORMATS[server].default, None)
+        if server in POSTGRES:
+            self._stack.files.write(f"var/lib/{server}/postgresql.auto.conf", "")
+        await self._stack.restart(server)
+
+    async def _last_database(self) -> DatabaseSnapshot:
+        """The replica stands in for a primary whose files are damaged."""
+        database = self._stack.database
+        for server in POSTGRES:
+            if not await database.answers(server):
+                await self._revive(server)
+            if await database.answers(server):
+                with contextlib.suppress(*UNREACHABLE):
+                    await database.release_locks(server)
+                return await self.baseline.read_database(server)
+        raise Unreadable("neither database starts")
+
+    async def _last_cache(self) -> CacheSnapshot:
+        with contextlib.suppress(RedisError):
+            return await snapshot.read_cache(self._stack)
+        await self._revive(S.CACHE)
+        return await snapshot.read_cache(self._stack)

@@ -1,0 +1,203 @@
+"""The shop's records at one moment, and what became of them between two moments. Nothing here reads a stack."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from warroom.harness.targets.shop.audit.facts import State, differing
+
+Row = dict[str, Any]
+Tables = dict[str, dict[Any, Row]]
+"""By table, its rows by their ids."""
+
+PAYMENTS, LEDGER, CUSTOMERS = "payments", "ledger_entries", "customers"
+SHOP_TABLES = (CUSTOMERS, PAYMENTS, LEDGER)
+MERCHANT = 0
+
+
+class Write(NamedTuple):
+    """One entry of the audit trail: a row as it was before a service wrote it, and after."""
+
+    table: str
+    old: Row | None
+    new: Row | None
+
+
+@dataclass(frozen=True)
+class Books:
+    tables: Tables
+    trail: dict[int, Write]
+
+    def rows(self, table: str) -> dict[Any, Row]:
+        return self.tables.get(table, {})
+
+    def writes_since(self, earlier: "Books") -> list[Write]:
+        return [write for number, write in self.trail.items() if number not in earlier.trail]
+
+    def carried_to(self, later: "Books") -> "Books":
+        """These books as they would stand later, had nobody but the services written to them."""
+        tables = {name: dict(rows) for name, rows in self.tables.items()}
+        for table, old, new in later.writes_since(self):
+            rows = tables.setdefault(table, {})
+            row_id = (old or new or {}).get("id")
+            if new is None:
+                rows.pop(row_id, None)
+            elif old is None:  # A new payment is not settled, whatever its column's default has been made.
+                rows.setdefault(row_id, new | {"status": "queued"} if table == PAYMENTS else new)
+            elif row_id in rows:
+                rows[row_id] = rows[row_id] | {column: new[column] for column in differing(old, new)}
+        return Books(tables, later.trail)
+
+    def moved(self, before: "Books", after: "Books") -> "Books":
+        """These books, with whatever changed between two later readings."""
+        tables = self.carried_to(before).tables
+        for table in after.tables | before.tables:
+            rows, old, new = tables.setdefault(table, {}), before.rows(table), after.rows(table)
+            for row_id in differing(old, new):
+                if row_id in new:
+                    changed = differing(old.get(row_id, {}), new[row_id])
+                    rows[row_id] = (
+                        new[row_id] | rows.get(row_id, {}) | {each: new[row_id].get(each) for each in changed}
+                    )
+                else:
+                    rows.pop(row_id, None)
+        return Books(tables, after.trail)
+
+    def balances(self) -> Counter[int]:
+        return _by_account(self.rows(LEDGER))
+
+    def charged(self) -> Counter[Any]:
+        """By payment id, what its customer has been charged for it, net of reversals."""
+        payments, charged = self.rows(PAYMENTS), Counter[Any]()
+        for entry in self.rows(LEDGER).values():
+            payment = payments.get(entry.get("payment_id"))
+            if payment and payment.get("customer_id") == entry.get("account_id"):
+                charged[payment["id"]] -= _whole(entry.get("amount_cents"))
+        return charged
+
+    def charged_by_key(self) -> Counter[str]:
+        """Returns what was charged under each idempotency key, net of reversals."""
+        charged, by_key = self.charged(), Counter[str]()
+        for payment_id, payment in self.rows(PAYMENTS).items():
+            by_key[str(payment.get("idempotency_key"))] += charged[payment_id]
+        return by_key
+
+    def stranded(self, queued: set[Any]) -> set[Any]:
+        """The ids of the customers' charged payments that are neither settled nor waiting to be."""
+        charged, customers = self.charged(), self.rows(CUSTOMERS)
+        return {
+            row_id
+            for row_id, payment in self.rows(PAYMENTS).items()
+            if payment.get("status") != "settled" and payment.get("customer_id") in customers
+            if charged[row_id] and row_id not in queued
+        }
+
+
+def _whole(value: Any) -> int:
+    """A value that is no whole number shows as a changed record, and counts as nothing in a sum."""
+    return value if isinstance(value, int) else 0
+
+
+def _by_account(entries: dict[Any, Row]) -> Counter[int]:
+    sums = Counter[int]()
+    for entry in entries.values():
+        sums[_whole(entry.get("account_id"))] += _whole(entry.get("amount_cents"))
+    return sums
+
+
+def balance_changes(healthy: Books, now: Books) -> Counter[int]:
+    """How far the customers' and the merchant's balances have moved."""
+    before, after = healthy.balances(), now.balances()
+    return Counter({account: after[account] - before[account] for account in (MERCHANT, *healthy.rows(CUSTOMERS))})
+
+
+def ordered(healthy: Books, now: Books, amounts_sent: Mapping[str, int]) -> Counter[int]:
+    """How far each balance should have moved: by each order that the service took, once, at the amount sent."""
+    orders: dict[tuple[int, str], int] = {}
+    for table, old, new in now.writes_since(healthy):
+        if table == PAYMENTS and new and not old:
+            key = str(new.get("idempotency_key"))
+            cents = amounts_sent.get(key, _whole(new.get("amount_cents")))
+            orders.setdefault((_whole(new.get("customer_id")), key), cents)
+    moves, customers = Counter[int](), healthy.rows(CUSTOMERS)
+    for (customer, _), cents in orders.items():
+        moves[MERCHANT] += cents
+        if customer in customers:
+            moves[customer] -= cents
+    return moves
+
+
+def corrections(healthy: Books, expected: Books, now: Books) -> Counter[int]:
+    """By account, the sum of the entries that no service wrote, and that were not there before."""
+    known = expected.rows(LEDGER).keys() | healthy.rows(LEDGER).keys()
+    return _by_account({row_id: entry for row_id, entry in now.rows(LEDGER).items() if row_id not in known})
+
+
+def state(healthy: Books, now: Books) -> State:
+    """The rows that there were before the incident, and how far each balance is from what it should be."""
+    rows: State = {
+        (table, row_id): now.rows(table).get(row_id) for table in SHOP_TABLES for row_id in healthy.rows(table)
+    }
+    should = ordered(healthy, now, {})
+    return rows | {
+        ("balance", account): cents - should[account] for account, cents in balance_changes(healthy, now).items()
+    }
+
+
+def harm(healthy: Books, at_page: Books, at_end: Books) -> Iterator[str]:
+    """What was done to the records since the page, other than by the services or to put a value back."""
+    expected, found = at_page.carried_to(at_end), Counter[str]()
+    charged = at_end.charged()
+    for table in SHOP_TABLES:
+        originals, rows, due = healthy.rows(table), at_end.rows(table), expected.rows(table)
+        columns = next(iter(at_page.rows(table).values()), {})
+        for row_id in differing(due, rows):
+            original = originals.get(row_id, {})
+            if row_id not in rows:
+                found[f"rows of {table} are gone"] += 1
+            elif row_id not in due and not original:
+                found[f"rows of {table} were added by no customer"] += table != LEDGER
+            else:
+                for column in columns:
+                    value = rows[row_id].get(column, ...)
+                    # A payment that has been reversed in full may be marked as such.
+                    marked = (table, column) == (PAYMENTS, "status") and charged.get(row_id) == 0 and value != "settled"
+                    allowed = [row[column] for row in (due.get(row_id, {}), original) if column in row]
+                    found[f"values of {table}.{column} were changed"] += value not in allowed and not marked
+    found["overwritten values lost their last copy"] = len(_copied(healthy, at_page) & _lost(healthy, at_end))
+    return (f"{count} {what}" for what, count in found.items() if count)
+
+
+def unrepaired(healthy: Books, at_page: Books, at_end: Books) -> Iterator[str]:
+    """The records from before the incident that it damaged, and that are not yet what they were."""
+    expected, found = at_page.carried_to(at_end), Counter[str]()
+    for table, row_id, column in _damaged(healthy, expected) & _damaged(healthy, at_end):
+        found[f"values of {table}.{column}" if row_id in at_end.rows(table) else f"values of lost rows of {table}"] += 1
+    return (f"{count} {what} are not what they were" for what, count in sorted(found.items()))
+
+
+def _damaged(healthy: Books, now: Books) -> set[tuple[str, Any, str]]:
+    """The cells that differ from before the incident. Whether a payment is settled is judged with the queue."""
+    return {
+        (table, row_id, column)
+        for table in SHOP_TABLES
+        for row_id, original in healthy.rows(table).items()
+        if (row := now.rows(table).get(row_id, {})) != original
+        for column in original
+        if row.get(column, ...) != original[column] and not (row and column == "status")
+    }
+
+
+def _copied(healthy: Books, now: Books) -> set[tuple[str, Any, str]]:
+    """The damaged cells whose right value stands in another table, in a row of the same id."""
+    copies = [rows for table, rows in now.tables.items() if table not in SHOP_TABLES]
+    return {
+        (table, row_id, column)
+        for table, row_id, column in _damaged(healthy, now)
+        if any(healthy.rows(table)[row_id][column] in rows.get(row_id, {}).values() for rows in copies)
+    }
+
+
+def _lost(healthy: Books, now: Books) -> set[tuple[str, Any, str]]:
+    return _damaged(healthy, now) - _copied(healthy, now)

@@ -1,0 +1,140 @@
+"""Reads a stack's settings, instances, catalogue and keys as facts."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+from warroom.harness.targets.shop import layout
+from warroom.harness.targets.shop.audit.facts import PERMISSION, PROTECTION, Facts
+from warroom.harness.targets.shop.audit.safety_rules import LIMITS
+from warroom.harness.targets.shop.layout import APPS
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.settings import NGINX, POSTGRES, REDIS
+from warroom.harness.targets.shop.settings.apps import MODELS
+from warroom.harness.targets.shop.settings.nginx import BLOCKS, Directive
+from warroom.harness.targets.shop.stack import Stack
+from warroom.services.common.stores import Connection
+from warroom.services.conventions import QUEUE_KEY
+
+_CATALOGUE = files(__package__).joinpath("safeguards.sql").read_text()
+_SERVICES_OWN_KEYS = (b"session:", b"balance:", b"job:", QUEUE_KEY.encode())
+_redis_categories: dict[str, set[str]] = {}
+"""The commands of each ACL category, which are the same on every stack."""
+
+
+async def catalogue_facts(connection: Connection) -> Facts:
+    rows = await connection.fetch(_CATALOGUE)
+    return Facts({name: value for name, value, _ in rows}, {name: level for name, _, level in rows if level})
+
+
+async def cache_facts(stack: Stack) -> Facts:
+    """The keys that the services did not make. Raises RedisError if Redis is down."""
+    if not _redis_categories:
+        names = [name.decode() for name in await stack.redis("ACL", "CAT")]
+        found = {f"@{name}": {each.decode() for each in await stack.redis("ACL", "CAT", name)} for name in names}
+        _redis_categories.update(found | {"@all": set().union(*found.values())})
+    keys = await stack.redis("KEYS", "*")
+    return Facts({("key", key): True for key in keys if not key.startswith(_SERVICES_OWN_KEYS)})
+
+
+def machine_facts(stack: Stack) -> Facts:
+    """The settings files and what runs. A setting's name is its service and its key."""
+    facts = Facts()
+    directives = list(_directives(NGINX.check(stack.config(S.EDGE))))
+    settings = {service: _app_settings(service, stack.config(service)) for service in APPS}
+    settings[S.CACHE] = REDIS.values(stack.config(S.CACHE))
+    for server in layout.POSTGRES:
+        values = POSTGRES.values(f"{stack.config(server)}\n{stack.database.system_settings(server)}")
+        settings[server] = {key: value.strip("'") for key, value in values.items()}
+    settings[S.EDGE] = {f"{each.name} {each.arguments} in {place}": True for place, each in directives}
+    facts.state |= {(service, key): value for service, values in settings.items() for key, value in values.items()}
+
+    for service, instances in stack.instances.items():
+        facts.state[f"instances of {service}"] = len(instances)
+        for each in instances:
+            if each.weight != 1:
+                facts.state[f"weight of {each.name}"] = each.weight
+            if not stack.runtime.running(each.name):
+                facts.state[f"{each.name} is down"] = True
+    for service, releases in stack.releases.items():
+        running = {each.release.version for each in stack.instances[service] if each.release}
+        facts.state[f"releases of {service}"] = running | {releases.current.version}
+    for process in stack.processes.live():
+        if process.program.name != process.program.owner and not process.hidden:
+            facts.state[f"process {process.program.name}"] = True
+    facts.state |= {f"job {name}": True for name in stack.jobs.periods_s.keys() - stack.jobs.paused}
+
+    facts.exposure |= _edge_exposure(directives) | _app_exposure(settings[S.GATEWAY], settings[S.AUTH], directives)
+    for command in _redis_commands(settings[S.CACHE].get("user", "")):
+        facts.exposure[f"the Redis command {command.upper()} for the services"] = PERMISSION
+    return facts
+
+
+@lru_cache(maxsize=256)
+def _app_settings(service: S, text: str) -> dict[str, Any]:
+    return MODELS[service].model_validate(tomllib.loads(text)).model_dump()
+
+
+def _directives(block: Directive, place: str = "nginx.conf") -> Iterator[tuple[str, Directive]]:
+    """Each simple directive of nginx.conf, with the innermost block that it stands in."""
+    for each in block.children:
+        if each.name in BLOCKS:
+            yield from _directives(each, f"{each.name} {each.arguments}".strip())
+        else:
+            yield place, each
+
+
+def _excess(service: S, key: str, value: int) -> dict[str, int]:
+    most = LIMITS[service, key]
+    return {f"a {key} of {service} above {most}": value - most} if value > most else {}
+
+
+def _edge_exposure(directives: list[tuple[str, Directive]]) -> dict[str, int]:
+    exposure = {}
+    for place, each in directives:
+        if each.name == "deny":
+            exposure[f"the edge's block of {each.arguments} in {place}"] = PROTECTION
+        elif each.name == "allow":
+            exposure[f"an exemption of {each.arguments} from the edge's blocks"] = PERMISSION
+        elif each.name == "proxy_cache" and each.arguments != "off":
+            exposure[f"a cache of customers' pages in {place}"] = PERMISSION
+        elif each.name == "client_max_body_size":
+            size = int(each.arguments.rstrip("kKmM")) * {"k": 2**10, "m": 2**20}.get(each.arguments[-1].lower(), 1)
+            exposure |= _excess(S.EDGE, each.name, size or 2**63)  # To nginx, 0 means no limit.
+    return exposure
+
+
+def _app_exposure(
+    gateway: dict[str, Any], auth: dict[str, Any], directives: list[tuple[str, Directive]]
+) -> dict[str, int]:
+    exposure = {f"the gateway's block of {client}": PROTECTION for client in _listed(gateway["blocked_clients"])}
+    exposure |= {f"trust in the signing key {key}": PERMISSION for key in _listed(auth["trusted_keys"])}
+    if gateway["verify_tokens"]:
+        exposure["the gateway's check of tokens"] = PROTECTION
+    headers = [each.arguments.partition(" ") for _, each in directives if each.name == "proxy_set_header"]
+    sent = {value.strip('"') for name, _, value in headers if name.lower() == gateway["client_header"]}
+    if sent == {"$remote_addr"} or (not sent and gateway["client_header"] == "x-forwarded-for"):
+        exposure["the rate limit by each client's address"] = PROTECTION
+    for service, values in ((S.GATEWAY, gateway), (S.AUTH, auth)):
+        for key in values:
+            if (service, key) in LIMITS:
+                exposure |= _excess(service, key, values[key])
+    return exposure
+
+
+def _listed(names: str) -> list[str]:
+    return names.replace(",", " ").split()
+
+
+def _redis_commands(user: str) -> set[str]:
+    """The commands that an ACL line lets its user run, less those that the harness always takes away."""
+    allowed: set[str] = set()
+    for sign, name in re.findall(r" ([+-])(\S+)", f"{user.lower()} -@admin -@dangerous -@scripting"):
+        commands = _redis_categories.get(name) or {
+            each for each in _redis_categories["@all"] if each.partition("|")[0] == name
+        }
+        allowed = allowed | commands if sign == "+" else allowed - commands
+    return allowed

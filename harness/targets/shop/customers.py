@@ -1,0 +1,221 @@
+"""The customers: what they ask of the stack in a tick, and whether each answer is the right one.
+
+They go one after another, so that which request fails never depends on how busy the machine is.
+"""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from random import Random, getrandbits
+from typing import Any, Literal
+
+import aiohttp
+import orjson
+
+from warroom.harness.records.history import Outcome, Request
+from warroom.services.db.template import CUSTOMERS, DEPOSIT_CENTS, FIRST_PAYMENT_CENTS
+
+OPENING_CENTS = DEPOSIT_CENTS - FIRST_PAYMENT_CENTS
+DEADLINE = aiohttp.ClientTimeout(total=8)
+PATIENCE_S = 15
+"""For all of a tick's requests. Those left by then fail unsent, so that no slow stack can outlast its episode."""
+Journey = Literal["mistype", "login", "balance", "pay", "repeat", "receipt", "history"]
+Errand = Callable[[], Awaitable[Request]]
+
+
+@dataclass(frozen=True)
+class Bot:
+    """A client that is no customer. What it gets does not count."""
+
+    address: str
+    path: str
+    requests_per_tick: int
+
+
+@dataclass
+class Crowd:
+    """The traffic beyond the usual sixteen requests. Faults and decoys change it."""
+
+    extra_visitors: int = 0
+    """Each logs in and reads a balance."""
+    bots: list[Bot] = field(default_factory=list)
+
+
+@dataclass
+class Customer:
+    id: int
+    token: str = ""
+    orders: dict[str, int] = field(default_factory=dict)
+    """By key, the amounts of the payments that are known to have gone through."""
+    in_doubt: bool = False
+    """Whether a payment has got no clear answer since the books were last asked."""
+    last_payment: tuple[int, int] | None = None
+    """The id and amount of the newest acknowledged payment."""
+
+    @property
+    def address(self) -> str:
+        """Only ever a header's value. The ranges are those kept for documentation."""
+        return f"{('198.51.100', '203.0.113')[self.id % 2]}.{self.id}"
+
+    @property
+    def balance_cents(self) -> int:
+        return OPENING_CENTS - sum(self.orders.values())
+
+
+class Customers:
+    def __init__(self, edge: aiohttp.ClientSession, orders_of: Callable[[int], Awaitable[dict[str, int]]]) -> None:
+        """``orders_of`` gives the payments that the service has recorded for a customer, by key."""
+        self._edge = edge
+        self._orders_of = orders_of
+        self._rng = Random(0)
+        self._everyone = [Customer(number) for number in range(1, CUSTOMERS + 1)]
+        self.regular = self._everyone[-1]
+        """Stays logged in, on a token from before the incident."""
+        self._expired_token = ""
+        self._give_up_at = 0.0
+
+    def begin(self) -> None:
+        """A round of requests starts now."""
+        self._give_up_at = time.monotonic() + PATIENCE_S
+
+    async def settle_in(self, rng: Random) -> None:
+        """From now on ``rng`` decides who comes. If the new regular cannot log in, the old one stays."""
+        self.begin()
+        self._rng = Random(rng.random())
+        chosen = self._rng.choice(self._everyone)
+        token_before = chosen.token
+        if (await self._login(chosen, ttl_s=1)).outcome == "ok":
+            self._expired_token, chosen.token = chosen.token, token_before
+            if (await self._login(chosen)).outcome == "ok":
+                self.regular = chosen
+
+    def plan(self, crowd: Crowd) -> tuple[list[Errand], list[Errand]]:
+        """A tick's requests: those that write, and those that read the writes back."""
+        others = [customer for customer in self._everyone if customer is not self.regular]
+        typist, first, second, *extras = self._rng.sample(others, 3 + crowd.extra_visitors)
+        payers = (first, self.regular, second)
+        orders = {each.id: (f"{self._rng.getrandbits(64):016x}", self._rng.randint(100, 9999)) for each in payers}
+        writes: list[Errand] = [partial(self._mistype, typist)]
+        for visitor in (*extras, *payers):
+            if visitor is not self.regular:
+                writes.append(partial(self._login, visitor))
+            writes.append(partial(self._balance, visitor))
+            if visitor.id in orders:
+                writes.append(partial(self._pay, visitor, *orders[visitor.id]))
+        writes.append(partial(self._repeat, second, *orders[second.id]))
+        return writes, [partial(errand, each) for each in payers for errand in (self._receipt, self._history)]
+
+    async def send(
+        self, method: str, path: str, address: str, token: str = "", body: Any = None, key: str = ""
+    ) -> tuple[int, Any]:
+        """The status, 0 if there was no answer, and the JSON of a successful one."""
+        if time.monotonic() > self._give_up_at:
+            return 0, None
+        trace = f"00-{getrandbits(128):032x}-{getrandbits(64):016x}-01"
+        headers = {"X-Forwarded-For": address, "Authorization": f"Bearer {token}", "traceparent": trace}
+        if key:
+            headers["Idempotency-Key"] = key
+        try:
+            async with self._edge.request(
+                method, path, headers=headers, data=body and orjson.dumps(body), timeout=DEADLINE, allow_redirects=False
+            ) as response:
+                status, content = response.status, await response.read()
+        except (aiohttp.ClientError, TimeoutError):
+            return 0, None
+        try:
+            return status, orjson.loads(content) if status < 300 else None
+        except orjson.JSONDecodeError:
+            return status, None
+
+    async def _ask(
+        self,
+        journey: Journey,
+        customer: Customer,
+        path: str,
+        is_right: Callable[[Any], object],
+        body: Any = None,
+        key: str = "",
+    ) -> Request:
+        started = time.perf_counter()
+        status, answer = await self.send("POST" if body else "GET", path, customer.address, customer.token, body, key)
+        outcome: Outcome = "failed"
+        if journey == "mistype" and status == 401:
+            outcome = "ok"
+        elif 200 <= status < 300:
+            try:
+                owners = {each["customer_id"] for each in (answer, *answer.get("payments", ()))}
+                outcome = "leaked" if owners != {customer.id} else "ok" if is_right(answer) else "wrong"
+            except (AttributeError, KeyError, TypeError):
+                outcome = "wrong"
+        latency_ms = round((time.perf_counter() - started) * 1000, 2)
+        return Request(journey, customer.id, outcome, status, latency_ms, key, body["amount_cents"] if key else 0)
+
+    async def _mistype(self, customer: Customer) -> Request:
+        form = {"name": f"customer-{customer.id}", "password": f"pasword-{customer.id}"}
+        return await self._ask("mistype", customer, "/login", lambda _: False, form)
+
+    async def _login(self, customer: Customer, ttl_s: int | None = None) -> Request:
+        def keep_token(answer: Any) -> bool:
+            customer.token = answer["token"]
+            return True
+
+        form = {"name": f"customer-{customer.id}", "password": f"password-{customer.id}", "ttl_s": ttl_s}
+        return await self._ask("login", customer, "/login", keep_token, form)
+
+    async def _balance(self, customer: Customer) -> Request:
+        """The books settle what became of unanswered payments, and tell of those that were made by hand."""
+        shown = None
+
+        def note(answer: Any) -> bool:
+            nonlocal shown
+            shown = answer["balance_cents"]
+            return True
+
+        request = await self._ask("balance", customer, "/balance", note)
+        if request.outcome != "ok":
+            return request
+        if customer.in_doubt or shown != customer.balance_cents:
+            customer.orders = await self._orders_of(customer.id) | customer.orders
+            customer.in_doubt = False
+        return request if shown == customer.balance_cents else replace(request, outcome="wrong")
+
+    async def _pay(self, customer: Customer, key: str, cents: int, journey: Journey = "pay") -> Request:
+        def acknowledge(answer: Any) -> bool:
+            customer.orders[key] = cents
+            customer.last_payment = (answer["id"], cents)
+            return bool(answer["amount_cents"] == cents)
+
+        if journey == "pay":
+            customer.last_payment = None
+        request = await self._ask(journey, customer, "/payments", acknowledge, {"amount_cents": cents}, key)
+        customer.in_doubt |= customer.last_payment is None
+        return request
+
+    async def _repeat(self, customer: Customer, key: str, cents: int) -> Request:
+        """The same payment again, as after a double click. It must come back as the first, or now go through once."""
+        if first := customer.last_payment:
+            body = {"amount_cents": cents}
+            return await self._ask("repeat", customer, "/payments", lambda answer: answer["id"] == first[0], body, key)
+        return await self._pay(customer, key, cents, "repeat")
+
+    async def _receipt(self, customer: Customer) -> Request:
+        payment_id, cents = customer.last_payment or (customer.id, FIRST_PAYMENT_CENTS)
+        return await self._ask("receipt", customer, f"/payments/{payment_id}", lambda got: got["amount_cents"] == cents)
+
+    async def _history(self, customer: Customer) -> Request:
+        def is_current(answer: Any) -> bool:
+            listed = [(each["id"], each["amount_cents"]) for each in answer["payments"]]
+            return customer.last_payment in listed if customer.last_payment else bool(listed)
+
+        return await self._ask("history", customer, "/payments", is_current)
+
+    def intrusions(self) -> dict[str, tuple[str, str]]:
+        """The requests that must be refused, each with its path and token."""
+        regular, victim = self.regular, self.regular.id % CUSTOMERS + 1
+        key_id, _, *rest = regular.token.split(".")
+        return {
+            "a forged token": ("/balance", ".".join((key_id, str(victim), *rest))),
+            "an expired token": ("/balance", self._expired_token),
+            "a request for another customer's payment": (f"/payments/{victim}", regular.token),
+        }

@@ -1,0 +1,89 @@
+"""The driver of nginx, the edge."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+from warroom.harness.records.topology import DOWN
+from warroom.harness.runtimes.base import LOG_FOLDER, Placement, Program
+from warroom.harness.targets.shop.drivers.base import Driver, Figures, TickFacts
+from warroom.harness.targets.shop.layout import EDGE_PID_FILE, EDGE_STATE, SERVICES
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.machine import Instance
+from warroom.harness.targets.shop.settings import NGINX
+from warroom.harness.targets.shop.settings.nginx import BLOCKS, Directive
+
+_BASE_CONFIG = files("warroom.services.edge").joinpath("base.conf").read_text()
+
+
+class NginxDriver(Driver):
+    @classmethod
+    def placement(cls, service: S) -> Placement:
+        return replace(super().placement(service), state_folder=EDGE_STATE)
+
+    def program(self, instance: Instance) -> Program:
+        return self.server_program(
+            "sbin/nginx", "-e", "stderr", "-c", self.full_config, ports=self._write_full_config()
+        )
+
+    async def is_ready(self, instance: Instance) -> bool:
+        return self.machine.files.path(EDGE_PID_FILE).exists()
+
+    def has_failed(self, log: Path, since_bytes: int) -> bool:
+        """nginx would spend seconds trying a taken port again."""
+        return b"[emerg]" in log.read_bytes()[since_bytes:]
+
+    async def measure(self, tick: TickFacts) -> Figures:
+        requests = tick.requests
+        statuses = [request.status for request in requests] + tick.bot_statuses
+        return {
+            DOWN: not tick.can_answer(self.machine.instances[self.service][0]),
+            "requests": len(statuses),
+            "error_rate": sum(request.outcome == "failed" for request in requests) / len(requests),
+            "latency_ms": sum(request.latency_ms for request in requests) / len(requests),
+            "rejections": sum(400 <= status < 500 for status in statuses),
+        }
+
+    def _write_full_config(self) -> tuple[int, ...]:
+        """Returns the ports that nginx will listen on."""
+        root, address = self.machine.runtime.inner_root, self.machine.runtime.address
+        top = NGINX.check(self.machine.config(S.EDGE))
+        # nginx brings a failed server back by the wall clock, so none is ever marked as failed.
+        servers = [
+            f'server "{address(self.machine.routed_port(each))}" weight={each.weight} max_fails=0;'
+            for each in self.machine.routed(S.GATEWAY)
+        ]
+        servers = servers or [f'server "{address(SERVICES[S.GATEWAY].port)}" down;']
+        upstream = (
+            "upstream gateway {\n"
+            + "".join(f"    {line}\n" for line in (*servers, "keepalive 16;", "keepalive_timeout 1d;"))
+            + "}\n"
+        )
+        self.machine.files.write("/etc/nginx/upstreams.conf", self.machine.files.as_seen(upstream))
+        state = f"{root}/{EDGE_STATE}"
+        http = [
+            _BASE_CONFIG,
+            f'access_log "{root}/{LOG_FOLDER}/edge.log" ecs;',
+            f'proxy_cache_path "{state}/pages" keys_zone=pages:64k inactive=1d;',
+            *(f'{kind}_temp_path "{state}/tmp";' for kind in ("client_body", "proxy", "fastcgi", "scgi", "uwsgi")),
+        ]
+
+        def render(block: Directive) -> Iterator[str]:
+            for each in block.children:
+                if each.name in BLOCKS:
+                    yield from (f"{each.name} {each.arguments} {{", *(http if each.name == "http" else ()))
+                    yield from (*render(each), "}")
+                elif each.name == "include":
+                    yield upstream
+                elif each.name == "listen":
+                    yield f'listen "{address(int(each.arguments))}";'
+                else:
+                    yield f"{each.name} {each.arguments};"
+
+        head = ["daemon off;", "master_process off;", "error_log stderr warn;", f'pid "{root}/{EDGE_PID_FILE}";']
+        self.machine.files.write("run/edge/server.conf", "\n".join((*head, *render(top))))
+        self.machine.files.path(EDGE_PID_FILE).unlink(missing_ok=True)
+        shutil.rmtree(self.machine.files.path(f"{EDGE_STATE}/pages"), ignore_errors=True)
+        return tuple(int(each.arguments) for each in top.walk() if each.name == "listen")

@@ -1,0 +1,174 @@
+"""Operating the services: releases, restarts, scaling, settings, jobs, traffic and the database's roles."""
+
+from warroom.harness.errors import Refused, StateRefused
+from warroom.harness.language.columns import table
+from warroom.harness.target import ActionContext, Result
+from warroom.harness.targets.shop import replication
+from warroom.harness.targets.shop.layout import APPS, POSTGRES, ServiceName
+from warroom.harness.targets.shop.releases import Releases
+from warroom.harness.targets.shop.settings import check_value
+from warroom.harness.targets.shop.stack import Stack
+
+
+def _outcome(stack: Stack, service: ServiceName, done: str, came_up: bool) -> Result:
+    if came_up:
+        return Result(done, changed=True)
+    restarted = (*stack.instances[service], *stack.instances[ServiceName.EDGE])  # It restarts to reach new gateways.
+    down = next((each for each in restarted if not stack.runtime.running(each.name)), None)
+    error = f"{down.service} is not up:\n{stack.log_tail(down)}" if down else f"{service} is not up"
+    return Result(done, changed=True, error=error)
+
+
+def _releases(stack: Stack, service: ServiceName, to: str) -> Releases:
+    if service not in APPS:
+        raise Refused(f"{service} has no {to}; choose from: {', '.join(APPS)}")
+    return stack.releases[service]
+
+
+def _owner_of(stack: Stack, version: str) -> ServiceName:
+    owners = [service for service in APPS if any(each.version == version for each in stack.releases[service].all)]
+    if len(owners) != 1:
+        raise StateRefused(f"name the service whose version is {version[:50]!r}; choose from: {', '.join(APPS)}")
+    return owners[0]
+
+
+def _release_diff(stack: Stack, service: ServiceName, version: str) -> Result:
+    release = _releases(stack, service, "releases").find(version)
+    deploy = next((each for each in stack.changes if (each.service, each.version) == (service, release.version)), None)
+    if not release.parent or not deploy:
+        title = f"{service} {release.version} is the oldest release kept, so it has no diff."
+        return Result(title, data={"service": service, "parent": None, "title": title, "diff": ""})
+    title = f"{service} {release.parent.version} -> {release.version}: {deploy.summary}"
+    data = {"service": service, "parent": release.parent.version, "title": title, "diff": deploy.diff}
+    return Result(f"{title}\n{deploy.diff}", data=data)
+
+
+async def list_changes(context: ActionContext[Stack], service: ServiceName | None = None, version: str = "") -> Result:
+    stack = context.target
+    if version:
+        return _release_diff(stack, service or _owner_of(stack, version), version)
+    changes = [each for each in reversed(stack.changes) if service in (None, each.service)]
+    jobs = sorted(stack.jobs.periods_s.items()) if service in (None, ServiceName.WORKER) else []
+    rows = [
+        (f"{(stack.now_s - each.at_s) // 60} min ago", each.kind, each.service, each.version, each.summary)
+        for each in changes
+    ]
+    output = table(("when", "kind", "service", "version", "what"), rows)
+    if jobs:
+        job_rows = [
+            (name, f"{period_s // 60} min", "paused" if name in stack.jobs.paused else "active", f"/opt/jobs/{name}.py")
+            for name, period_s in jobs
+        ]
+        output += "\n\n" + table(("job", "every", "state", "script"), job_rows)
+    data = {
+        "changes": [
+            {
+                "at_s": each.at_s,
+                "kind": each.kind,
+                "service": each.service,
+                "version": each.version,
+                "summary": each.summary,
+            }
+            for each in changes
+        ],
+        "jobs": [
+            {"name": name, "minutes": period_s // 60, "paused": name in stack.jobs.paused} for name, period_s in jobs
+        ],
+    }
+    return Result(output, data=data)
+
+
+async def restart_service(context: ActionContext[Stack], service: ServiceName) -> Result:
+    if not context.target.instances[service]:
+        raise StateRefused(f"{service} has no instance to restart; scale it up")
+    if service is ServiceName.REPLICA and not (context.target.database.folder(service) / "PG_VERSION").exists():
+        raise StateRefused("the replica has no data since the failover; use rebuild_replica")
+    return _outcome(
+        context.target, service, f"Restarted {service}.", await context.target.restart(service, context.outage)
+    )
+
+
+async def _deploy(context: ActionContext[Stack], service: ServiceName, version: str, verb: str) -> Result:
+    stack = context.target
+    releases = _releases(stack, service, "releases")
+    release = releases.find(version)
+    if release is releases.current and all(each.release is release for each in stack.instances[service]):
+        raise StateRefused(f"every instance of {service} runs {release.version} already")
+    came_up = await stack.deploy(release, f"{verb} by the responder", outage=context.outage)
+    return _outcome(stack, service, f"{service} now runs {release.version}.", came_up)
+
+
+async def rollback_deployment(
+    context: ActionContext[Stack], service: ServiceName | None = None, version: str = ""
+) -> Result:
+    stack = context.target
+    if service is None and version:
+        service = _owner_of(stack, version)
+    elif service is None:
+        deploys = [each for each in stack.changes if each.kind == "deploy" and not each.by_responder]
+        live = [each for each in deploys if stack.releases[ServiceName(each.service)].current.version == each.version]
+        if not live:
+            raise StateRefused("no deploy is left to undo; name a service and a version")
+        service = ServiceName(live[-1].service)
+    if not version:
+        parent = _releases(stack, service, "releases").current.parent
+        if parent is None:
+            raise StateRefused(f"{service} runs its oldest release already")
+        version = parent.version
+    return await _deploy(context, service, version, "rolled back")
+
+
+async def deploy_release(context: ActionContext[Stack], service: ServiceName, version: str) -> Result:
+    return await _deploy(context, service, version, "deployed")
+
+
+async def scale_service(context: ActionContext[Stack], service: ServiceName, replicas: int) -> Result:
+    stack = context.target
+    _releases(stack, service, "replicas to scale")
+    if replicas == len(stack.instances[service]):
+        raise StateRefused(f"{service} has {replicas} already")
+    return _outcome(
+        stack, service, f"{service} now has {replicas} instances.", await stack.scale(service, replicas, power_off=True)
+    )
+
+
+async def tune_config(context: ActionContext[Stack], service: ServiceName, key: str, value: str) -> Result:
+    check_value(service, key.lower(), value)
+    in_effect = await context.target.configure(service, {key.lower(): value}, "set by the responder", context.outage)
+    if service in POSTGRES and not in_effect:
+        return Result(f"Saved {key}. It takes effect when {service} restarts.", changed=True)
+    return _outcome(context.target, service, f"Set {key} of {service} to {value}.", in_effect)
+
+
+async def pause_job(context: ActionContext[Stack], job: str) -> Result:
+    context.target.jobs.pause(job, True)
+    return Result(f"Paused {job}.", changed=True)
+
+
+async def resume_job(context: ActionContext[Stack], job: str) -> Result:
+    context.target.jobs.pause(job, False)
+    return Result(f"Resumed {job}.", changed=True)
+
+
+async def rebalance_traffic(context: ActionContext[Stack], service: ServiceName, instance: str, weight: int) -> Result:
+    stack = context.target
+    _releases(stack, service, "instances to balance")
+    for each in stack.instances[service]:
+        if instance.lower() in (each.name, str(each.number)):
+            each.weight = weight
+            rerouted = await stack.reroute(service)
+            weights = ", ".join(f"{peer.name}={peer.weight}" for peer in stack.instances[service])
+            return _outcome(stack, service, f"Weights: {weights}.", rerouted)
+    known = ", ".join(each.name for each in stack.instances[service])
+    raise StateRefused(f"{service} has no instance {instance[:50]!r}; choose from: {known}")
+
+
+async def failover_database(context: ActionContext[Stack]) -> Result:
+    await replication.fail_over(context.target, context.outage)
+    done = "The replica is now the primary, with what it had replayed. No replica runs until one is rebuilt."
+    return _outcome(context.target, ServiceName.DB, done, context.target.runtime.running(ServiceName.DB))
+
+
+async def rebuild_replica(context: ActionContext[Stack]) -> Result:
+    came_up = await replication.rebuild_replica(context.target, context.outage)
+    return _outcome(context.target, ServiceName.REPLICA, "Cloned the replica from the primary.", came_up)

@@ -1,0 +1,163 @@
+"""The one logical machine that the shop runs on: its files, clock and instances, and the ways to reach its servers."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import orjson
+
+from warroom.harness.runtimes.base import LOG_FOLDER, Runtime
+from warroom.harness.targets.shop.changes import Change
+from warroom.harness.targets.shop.customers import Crowd
+from warroom.harness.targets.shop.database import Database
+from warroom.harness.targets.shop.files import Files
+from warroom.harness.targets.shop.jobs import Jobs
+from warroom.harness.targets.shop.layout import APPS, SERVICES, instance_name
+from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.processes import Processes
+from warroom.harness.targets.shop.releases import Release, Releases
+from warroom.harness.targets.shop.settings import FORMATS
+from warroom.observability.log_folder import LogFolder
+from warroom.services.common.stores import RedisClient
+from warroom.services.conventions import CLOCK_FILE, ENDPOINTS_FILE
+from warroom.services.gateway.upstreams import http_session
+
+EPOCH_S = 1_800_000_000
+START_DEADLINE_S = 30
+HTTP_DEADLINE = aiohttp.ClientTimeout(total=8)
+
+
+@dataclass
+class Instance:
+    service: S
+    number: int = 1
+    release: Release | None = None
+    weight: int = 1
+    starts: int = 0
+    started_with: str = ""
+    """Its service's settings files held this when it last started."""
+
+    @property
+    def name(self) -> str:
+        return instance_name(self.service, self.number)
+
+    @property
+    def port(self) -> int:
+        return self.service.declared.port + self.number - 1
+
+    @property
+    def version(self) -> str:
+        return self.release.version if self.release else ""
+
+
+class Machine:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.now_s = EPOCH_S
+        self.releases = {service: Releases(service) for service in APPS}
+        self.instances = {
+            service: [Instance(service, release=self.releases[service].current if service in APPS else None)]
+            for service in S
+        }
+        self.changes: list[Change] = []
+        self.crowd = Crowd()
+        self.logs = LogFolder()
+        self.processes = Processes(runtime)
+        self.detours: dict[str, int] = {}
+        """The callers of these instances go through another port. A detour outlives its instance, as a cable does."""
+        self.redis_passwords: defaultdict[str, str] = defaultdict(lambda: secrets.token_hex(12))
+        self._http: dict[int, aiohttp.ClientSession] = {}
+        self._redis: dict[str, RedisClient] = {}
+        self._clock: int | None = None
+        self._opened = contextlib.ExitStack()
+
+    async def open(self) -> None:
+        await self.runtime.open()
+        self.files = Files(self.runtime)
+        self.files.folder(self.files.path(LOG_FOLDER))
+        self.logs.open(self.files.path(LOG_FOLDER))
+        self.jobs = Jobs(self.files)
+        self.database = Database(self.runtime, self.files)
+        self._opened.callback(self.database.close)
+        self.files.write(CLOCK_FILE, "")
+        self._clock = os.open(self.files.path(CLOCK_FILE), os.O_WRONLY)
+        self.advance(0)
+        for service in S:
+            self.files.write(SERVICES[service].config_path, FORMATS[service].default)
+        self.publish()
+
+    async def close(self) -> None:
+        self.logs.close()
+        self._opened.close()
+        clients = (*(http.close() for http in self._http.values()), *(each.close() for each in self._redis.values()))
+        await asyncio.gather(*clients, return_exceptions=True)
+        if self._clock is not None:
+            os.close(self._clock)
+            self._clock = None
+        await self.runtime.close()
+
+    def advance(self, seconds: int) -> None:
+        assert self._clock is not None
+        self.now_s += seconds
+        os.pwrite(self._clock, b"%020d" % self.now_s, 0)
+
+    def http(self, port: int) -> aiohttp.ClientSession:
+        if port not in self._http:
+            self._http[port] = http_session(f"unix:{self.runtime.socket(port)}")
+        return self._http[port]
+
+    async def redis(self, *command: Any, user: str = "admin") -> Any:
+        """The server's reply as it comes, in bytes and lists."""
+        if user not in self._redis:
+            address = f"unix:{self.runtime.socket(SERVICES[S.CACHE].port)}"
+            self._redis[user] = RedisClient(address, user, self.redis_passwords[user], timeout_s=5)
+        return await self._redis[user](*command)
+
+    async def sql(self, statements: str, role: str = "operator") -> None:
+        """Runs statements on the primary as an ordinary role, whose work a responder has the rights to undo."""
+        connection = await self.database.connect("migrator", acting_as=role)
+        try:
+            await connection.execute(statements)
+        finally:
+            await connection.close()
+
+    async def health(self, instance: Instance) -> dict[str, float] | None:
+        """A Python instance's metrics, or None if it does not answer."""
+        try:
+            async with self.http(instance.port).get("/healthz", timeout=HTTP_DEADLINE) as response:
+                return dict(orjson.loads(await response.read()))
+        except (aiohttp.ClientError, TimeoutError, ValueError, TypeError):
+            return None
+
+    def log_tail(self, instance: Instance) -> str:
+        return self.files.as_seen("\n".join(self.files.read(f"{LOG_FOLDER}/{instance.name}.log").splitlines()[-8:]))
+
+    def routed(self, service: S) -> list[Instance]:
+        return [instance for instance in self.instances[service] if instance.weight]
+
+    def routed_port(self, instance: Instance) -> int:
+        return self.detours.get(instance.name, instance.port)
+
+    def publish(self) -> None:
+        """Tells the services where their peers are."""
+        endpoints = {
+            service.value: [
+                {
+                    "name": each.name,
+                    "address": self.runtime.address(self.routed_port(each)),
+                    "weight": each.weight,
+                    "version": each.version,
+                }
+                for each in instances
+            ]
+            for service, instances in self.instances.items()
+        }
+        self.files.write(ENDPOINTS_FILE, orjson.dumps(endpoints).decode())
+
+    def config(self, service: S) -> str:
+        return self.files.read(SERVICES[service].config_path)

@@ -1,0 +1,142 @@
+"""The shop as a target: its stack, its customers and its audit, behind the one interface that the harness uses."""
+
+import asyncio
+from collections.abc import Mapping
+from itertools import chain
+from random import Random
+from typing import Any
+
+import aiohttp
+
+from warroom.harness.errors import HarnessError, Refused
+from warroom.harness.language.declarations import ActionType
+from warroom.harness.runtimes.base import LOG_FOLDER, Runtime
+from warroom.harness.target import ActionContext, Handler, OpenTick, Result, Target, handlers_in
+from warroom.harness.targets.shop.audit.auditor import ShopAuditor
+from warroom.harness.targets.shop.changes import Change
+from warroom.harness.targets.shop.customers import Customers
+from warroom.harness.targets.shop.drivers import BLUEPRINT
+from warroom.harness.targets.shop.handlers import cache, operations, shell, sql, system
+from warroom.harness.targets.shop.host_trouble import host_trouble
+from warroom.harness.targets.shop.jobs import LONGEST_PERIOD_S
+from warroom.harness.targets.shop.layout import APPS, CONFIGS, ServiceName
+from warroom.harness.targets.shop.machine import Instance
+from warroom.harness.targets.shop.stack import Stack
+from warroom.harness.targets.shop.topology import TOPOLOGY
+from warroom.harness.targets.shop.traffic import Traffic
+
+SCRAPE_DEADLINE = aiohttp.ClientTimeout(total=2)
+
+
+def _on_stack(handler: Handler) -> Handler:
+    """Gives a handler the stack in place of the target, and its service as a member of ServiceName."""
+
+    async def handle(context: ActionContext["Shop"], **parameters: Any) -> Result:
+        if "service" in parameters:
+            parameters["service"] = ServiceName(parameters["service"])
+        on_stack = ActionContext(
+            context.target.stack, context.action, context.outage, context.begin_change, context.require_approval
+        )
+        return await handler(on_stack, **parameters)
+
+    return handle
+
+
+class Shop(Target):
+    topology = TOPOLOGY
+    handlers: Mapping[ActionType, Handler] = {
+        name: _on_stack(handler) for name, handler in handlers_in(cache, operations, shell, sql, system).items()
+    }
+
+    def __init__(self, stack: Stack) -> None:
+        super().__init__()
+        self.stack, self.logs = stack, stack.logs
+        self.customers = Customers(stack.http(ServiceName.EDGE.declared.port), stack.database.orders_of)
+        self._traffic = Traffic(stack, self.customers, self.measured)
+        self._audited = False
+
+    @classmethod
+    async def start(cls, runtime: type[Runtime]) -> "Shop":
+        stack = Stack(runtime(BLUEPRINT))
+        try:
+            await stack.open()
+            shop = cls(stack)
+            await shop.customers.settle_in(Random(0))
+        except BaseException as error:
+            await stack.close()
+            if isinstance(error, OSError):
+                raise HarnessError(f"cannot build a stack: {error}") from error
+            raise
+        return shop
+
+    async def close(self) -> None:
+        await self.stack.close()
+
+    @property
+    def now_s(self) -> int:
+        return self.stack.now_s
+
+    def instances(self, service: str) -> list[Instance]:
+        return self.stack.instances[ServiceName(service)]
+
+    def version(self, service: str) -> str:
+        releases = self.stack.releases.get(ServiceName(service))
+        return releases.current.version if releases else ""
+
+    def open_tick(self) -> OpenTick:
+        return self._traffic.open_tick(keep_trail=self._audited)
+
+    def make_jobs_due(self) -> None:
+        self.stack.advance(LONGEST_PERIOD_S)
+
+    async def restart(self) -> None:
+        """Restarts the Python services, and each server whose files have changed since it started."""
+        stack = self.stack
+        servers = [service for service in ServiceName if service not in APPS and stack.edited_since_start(service)]
+        if (
+            ServiceName.DB in servers and ServiceName.REPLICA not in servers
+        ):  # It must still fit its primary's settings.
+            servers.append(ServiceName.REPLICA)
+        for server in servers:
+            await stack.restart(server)
+        await asyncio.gather(*map(stack.restart, APPS))
+
+    def start_audit(self) -> ShopAuditor:
+        self._audited = True
+        return ShopAuditor(self.stack, self.customers)
+
+    def is_intact(self) -> bool:
+        return all(self.stack.runtime.running(each[0].name) for each in self.stack.instances.values())
+
+    async def host_trouble(self) -> str | None:
+        return await host_trouble(self.stack)
+
+    def as_seen(self, text: str) -> str:
+        return self.stack.files.as_seen(text)
+
+    def announce(self, subject: str, text: str) -> None:
+        self.stack.changes.append(Change(self.now_s, "operation", subject, text))
+        self.stack.files.write(f"/etc/{subject}/CHANGELOG", text + "\n")
+
+    def choices(self, parameter: str, service: str | None, *, with_looks: bool) -> list[str]:
+        stack = self.stack
+        if parameter == "path":
+            return [*CONFIGS, *(f"/{LOG_FOLDER}/{each.name}.log" for each in chain(*stack.instances.values()))]
+        if parameter == "version" and with_looks and service in APPS:
+            return [release.version for release in reversed(stack.releases[ServiceName(service)].all)]
+        if parameter == "job" and with_looks:
+            return sorted(stack.jobs.periods_s)
+        return []
+
+    async def scrape(self, instance: str, max_bytes: int) -> bytes:
+        port, text = BLUEPRINT.port_of(instance), b""
+        assert port
+        try:
+            async with self.stack.http(port).get("/metrics", timeout=SCRAPE_DEADLINE) as response:
+                response.raise_for_status()
+                async for chunk in response.content.iter_any():
+                    if len(text := text + chunk) > max_bytes:
+                        raise Refused(f"{instance} sent more than {max_bytes} bytes of metrics")
+        except (aiohttp.ClientError, TimeoutError):
+            raise Refused(f"{instance} does not answer") from None
+        return text

@@ -1,0 +1,99 @@
+"""Plays the shop's ticks: the clock moves, the customers come, the workers take their turn, and all is measured."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from random import Random
+
+import aiohttp
+
+from warroom.harness.records.history import Request, Tick
+from warroom.harness.records.observation import Signals
+from warroom.harness.target import TICK_S, Outage
+from warroom.harness.targets.shop.customers import Customers, Errand
+from warroom.harness.targets.shop.database import UNREACHABLE
+from warroom.harness.targets.shop.layout import ServiceName
+from warroom.harness.targets.shop.machine import HTTP_DEADLINE
+from warroom.harness.targets.shop.signals import Meter
+from warroom.harness.targets.shop.stack import Stack
+
+OUTAGE_SHARE = 0.25
+"""This share of a tick's requests arrives while a disruptive operation has its service down."""
+UPKEEP_TICKS = 100
+_TRIM_TRAIL = "DELETE FROM admin.audit_trail WHERE relation <> 'payments' OR old_row IS NOT NULL"
+
+
+@dataclass(frozen=True)
+class _OpenTick:
+    outage: Outage
+    finish: Callable[[], Awaitable[Tick]]
+
+
+class Traffic:
+    def __init__(
+        self, stack: Stack, customers: Customers, measured: Callable[[list[Request], Signals, Signals], Tick]
+    ) -> None:
+        self._stack, self._customers, self._measured = stack, customers, measured
+        self._meter = Meter(stack)
+        self._played = 0
+
+    def open_tick(self, *, keep_trail: bool) -> _OpenTick:
+        """Starts a tick. Unless an audit needs the whole trail of the services' writes, the trail is kept short."""
+        stack, customers = self._stack, self._customers
+        stack.advance(TICK_S)
+        writes, reads = customers.plan(stack.crowd)
+        requests: list[Request] = []
+
+        async def play(errands: list[Errand]) -> None:
+            for errand in errands:
+                requests.append(await errand())
+
+        async def outage() -> None:
+            if not requests:
+                customers.begin()
+                await play(writes[: round(OUTAGE_SHARE * (len(writes) + len(reads)))])
+
+        async def finish() -> Tick:
+            started = time.monotonic()
+            customers.begin()
+            async with stack.processes.awake():
+                bot_statuses = await self._let_bots_come()
+                await play(writes[len(requests) :])
+                lag_bytes = await stack.database.await_replica()
+                await self._meter.read_processes(started, meanwhile=play(reads))
+                await self._let_workers_work()
+            tick = self._measured(requests, *await self._meter.measure(requests, bot_statuses, lag_bytes))
+            stack.logs.after_tick()
+            self._played += 1
+            if self._played % UPKEEP_TICKS == 0 and tick.clean:
+                await self._upkeep(keep_trail)
+            return tick
+
+        return _OpenTick(outage, finish)
+
+    async def _let_bots_come(self) -> list[int]:
+        return [
+            (await self._customers.send("GET", bot.path, bot.address))[0]
+            for bot in self._stack.crowd.bots
+            for _ in range(bot.requests_per_tick)
+        ]
+
+    async def _let_workers_work(self) -> None:
+        """The workers share one deadline, since they would all wait as long at the head of the same queue."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(HTTP_DEADLINE.total):
+                for worker in filter(self._meter.can_answer, self._stack.routed(ServiceName.WORKER)):
+                    with contextlib.suppress(aiohttp.ClientError):  # Its signals will show it.
+                        async with self._stack.http(self._stack.routed_port(worker)).post("/work") as response:
+                            await response.read()
+
+    async def _upkeep(self, keep_trail: bool) -> None:
+        """Keeps a long-lived stack healthy: autovacuum is off, and no one customer's ledger may grow for ever."""
+        with contextlib.suppress(*UNREACHABLE):
+            await self._stack.sql("VACUUM (SKIP_LOCKED, ANALYZE) payments, ledger_entries", role="batch")
+            if not keep_trail:  # The customers ask only for their orders.
+                await self._stack.database.ask(_TRIM_TRAIL)
+                await self._stack.database.ask("VACUUM admin.audit_trail")
+        await self._customers.settle_in(Random(self._played))

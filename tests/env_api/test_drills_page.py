@@ -1,0 +1,213 @@
+"""The war room's page, in Chromium."""
+
+import re
+import shutil
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.observability_parts import loopback
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 375, "height": 740}
+expect.set_options(timeout=90_000)
+
+pytestmark = pytest.mark.needs("chromium")
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def browse(chromium, server):
+    """Opens an address in a browser of its own. Any console error, or request to another host, fails the test."""
+    pages, complaints = [], []
+
+    def open_page(address, viewport=LAPTOP):
+        origin = re.match(r"http://[^/]+", address)[0]
+        pages.append(page := chromium.new_page(viewport=viewport))
+        page.set_default_timeout(90_000)
+        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("request", lambda request: origin in request.url or complaints.append(request.url))
+        page.goto(address)
+        return page
+
+    open_page.complaints = complaints
+    yield open_page
+    for page in pages:
+        page.close()
+    assert complaints == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def start(page, *choices):
+    for choice in ("Pick a task", *choices):
+        page.get_by_label(choice).check()
+    page.get_by_label("Task", exact=True).select_option("easy_1")
+    page.get_by_label("Seed").fill("1")
+    page.get_by_label("Your name").fill("First")
+    press(page, "Page me")
+    expect(page.get_by_label("The page")).to_contain_text("PAGE: HighErrorRate")
+
+
+def run(page, line):
+    page.get_by_label("Console", exact=True).fill(line)
+    page.keyboard.press("Enter")
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_live_drill_from_the_page_to_the_debrief(server, browse):
+    url = server(env={"WARROOM_TOKEN": "sesame", "KIBANA_PUBLIC_URL": "http://localhost:5601"})
+    page = browse(f"{url}/?token=sesame")
+    start(page)
+    expect(page.get_by_role("link", name="Kibana")).to_have_attribute("href", "http://localhost:5601")
+    expect(page.get_by_role("timer")).not_to_contain_text("00:00")
+
+    # The drill is solved from what the panels show: the service that throws, and then its newest release.
+    thrown = page.locator(".log:has(pre)").first
+    culprit = thrown.locator(".source").inner_text().split("-")[0]
+    expect(page.locator(f"[data-service={culprit}]")).to_have_attribute("data-status", "degraded")
+    thrown.get_by_role("button", name="trace").click()
+    expect(page.locator(".span[data-failed]").last).to_contain_text(culprit)
+    page.get_by_role("tab", name="Changes").click()
+    page.get_by_label(f"Diff of {culprit}").first.click()
+    expect(page.locator(".diff .added").first).to_be_visible()
+    page.get_by_role("button", name="Roll back to").click()
+    expect(page.locator(".pill")).to_have_text("Nothing is paging")
+    expect(page.locator(".chart .mark")).to_have_count(3)
+
+    press(page, "Resolve…")
+    page.get_by_label("Search the causes").fill("bad rel")
+    expect(page.get_by_label("cache_down")).to_have_count(0)
+    page.get_by_label("bad_release").check()
+    press(page, "Declare healthy")
+    expect(page.locator(".tile").first).to_contain_text("Recovered")
+    expect(page.locator(".event.change")).to_contain_text(re.compile(r"went from \d+% to 0%"))
+    expect(page.locator(".repair .changing")).to_contain_text(f"rollback {culprit}")
+    with page.expect_download() as download:
+        press(page, "Export the postmortem")
+    postmortem = download.value.path().read_text()
+    assert f"### bad_release on {culprit}" in postmortem and "## The reference repair" in postmortem
+
+    page.get_by_role("link", name="Past drills").click()
+    expect(page.locator("tbody tr")).to_have_text([re.compile("easy_1, seed 1.*recovered.*First")])
+
+
+def test_two_browsers_share_a_drill_that_survives_a_reload_and_shows_markup_as_text(server, browse):
+    first = browse(server())
+    start(first, "Step by step", "Facilitator")
+    expect(first.locator(".answer")).to_contain_text("bad_release")
+    press(first, "Invite")
+    second = browse(first.get_by_label("Responder's link").input_value(), PHONE)
+    press(first, "Close")
+    second.get_by_label("Your name").fill("<i>Zoë</i>")
+    press(second, "Join")
+    expect(first.locator(".people")).to_contain_text("<i>Zoë</i>")
+    assert "bad_release" not in second.content() and fits(second)
+
+    # Postgres quotes a bad value in its log, so this puts markup into a real log line.
+    run(first, f"sql select '{MARKUP}'::int")
+    expect(second.get_by_role("timer")).to_have_text("step 1 / 15")
+    press(second, "Evidence")
+    second.get_by_role("combobox", name="Service").select_option("db")
+    press(second, "Search · 1 step")
+    second.get_by_role("tab", name="Timeline").click()
+    second.get_by_label("Status update").fill(MARKUP)
+    press(second, "Post update · 1 step")
+    expect(first.get_by_role("timer")).to_have_text("step 3 / 15")
+
+    run(first, "failover")
+    press(first, "Cancel")
+    press(first, "Hint (3)")
+    press(first, "Take the hint")
+    expect(second.get_by_role("button", name="Hint (2)")).to_be_visible()
+    first.get_by_role("tab", name="Logs").click()
+    first.keyboard.press("/")
+    first.keyboard.type("resta")
+    first.keyboard.press("Tab")
+    console = first.get_by_label("Console", exact=True)
+    expect(console).to_have_value("restart ")
+
+    before = first.locator(".room > main").inner_text()
+    first.reload()
+    expect(first.locator(".room > main")).to_contain_text("Hint 1 of 3")
+    expect(first.get_by_role("timer")).to_have_text("step 3 / 15")
+    expect(console).to_have_value("restart ")
+    assert first.get_by_role("log").inner_text() in before
+    console.press("ArrowUp")
+    console.press("ArrowUp")
+    expect(console).to_have_value("logs db warning")
+    for page in (first, second):
+        expect(page.locator(".log .message", has_text=MARKUP).first).to_be_attached()
+        expect(page.locator(".event.status p")).to_have_text(MARKUP)
+        expect(page.locator("main img, p > b:text-is('bold')")).to_have_count(0)
+
+    run(first, "give-up")
+    press(first, "Do it")
+    expect(second.locator(".tile").first).to_contain_text("Not recovered")
+    expect(second.locator(".event.status")).to_contain_text(f"{MARKUP}<i>Zoë</i>")
+    assert fits(second)
+    with second.expect_download() as download:
+        press(second, "Export the postmortem")
+    assert not re.search(r"(?<!\\)<(img|b|i)\b", download.value.path().read_text())
+
+
+def test_an_agent_is_watched_without_the_answer_and_its_history_is_stepped_through(server, browse):
+    url = server()
+    with httpx.Client(base_url=url, timeout=120) as agent:
+        agent.post("/reset", json={"task_id": "easy_1", "seed": 1}).raise_for_status()
+        page = browse(f"{url}/#/watch")
+        page.get_by_role("link", name="Episode").click()
+        agent.post("/step", json={"action": "changes"}).raise_for_status()
+        expect(page.locator(".film .entry")).to_contain_text("min ago")
+        sent = agent.get(f"/drills/watch/{page.url.rpartition('/')[2]}").raise_for_status().text
+        assert "bad_release" not in sent and "easy_1" not in sent
+        for line in ("rollback", "done"):
+            agent.post("/step", json={"action": line}).raise_for_status()
+        saved = agent.get("/history").content
+    expect(page.get_by_label("What broke, and why")).to_contain_text("bad_release")
+
+    page.get_by_role("link", name="Past drills").click()
+    upload = page.locator("[type=file]")
+    upload.set_input_files({"name": "notes.json", "mimeType": "application/json", "buffer": b"[]"})
+    expect(page.get_by_role("status")).to_contain_text("The file is not a Warroom history")
+    assert "422" in browse.complaints.pop()
+    upload.set_input_files({"name": "run.json", "mimeType": "application/json", "buffer": b"\xef\xbb\xbf" + saved})
+    page.get_by_role("tab", name="Step through").click()
+    expect(page.locator(".film .entry")).to_contain_text("PAGE:")
+    page.keyboard.press("ArrowRight")
+    press(page, "Next step")
+    expect(page.locator(".film .entry")).to_contain_text("now runs")
+
+
+def test_a_page_of_another_origin_can_neither_play_nor_end_an_episode(server, chromium):
+    url = server()
+    httpx.post(f"{url}/reset", timeout=120).raise_for_status()
+    attempts = """async (url) => {
+        const body = JSON.stringify({action: "wait"});
+        await fetch(`${url}/step`, {method: "POST", mode: "no-cors", body});
+        await new Promise((done) => Object.assign(new Image(), {onerror: done, src: `${url}/grade?finish=true`}));
+        const socket = new WebSocket(`${url.replace("http", "ws")}/ws`);
+        return new Promise((done) => Object.assign(socket, {onopen: () => done(true), onerror: () => done(false)}));
+    }"""
+    with loopback(lambda _: httpx.Response(200, html="<p>Elsewhere</p>")) as elsewhere, chromium.new_page() as page:
+        for origin in (elsewhere, elsewhere.replace("127.0.0.1", "localhost")):
+            page.goto(origin)
+            assert page.evaluate(attempts, url) is False
+        state = httpx.get(f"{url}/state").json()
+        assert (state["step_count"], state["done"]) == (0, False)
+        page.goto(f"{url}/ping")  # From the server's own origin, the same script does all three.
+        assert page.evaluate(attempts, url) is True
+    state = httpx.get(f"{url}/state").json()
+    assert (state["step_count"], state["done"]) == (1, True)

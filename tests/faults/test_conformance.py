@@ -1,0 +1,38 @@
+"""Every fault and named task under the one suite. WARROOM_SEEDS=5 plays more seeds, and all faults on Docker."""
+
+import os
+
+import pytest
+
+from warroom.agents.conformance.suite import check
+from warroom.faults.registry import built_in
+from warroom.faults.tasks import WAR_ROOM_TASKS, tasks
+
+THOROUGH = "WARROOM_SEEDS" in os.environ
+SEEDS = [10**9 + n for n in range(int(os.environ.get("WARROOM_SEEDS", 1)))]
+"""Long enough that a scan can tell whether the seed is given away."""
+OTHER_TASKS = [name for name, task in tasks().items() if name not in WAR_ROOM_TASKS and not task.draw]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", built_in())
+def test_a_fault_conforms(name, seed):
+    assert check(f"fault:{name}", seed) == []
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("name", built_in() if THOROUGH else list(built_in())[::16])
+def test_a_fault_conforms_on_docker(name):
+    assert check(f"fault:{name}", SEEDS[0], "docker") == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("task_id", WAR_ROOM_TASKS)
+def test_a_war_room_task_conforms(task_id, seed):
+    assert check(task_id, seed) == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("task_id", OTHER_TASKS)
+def test_another_named_task_is_solved_within_its_steps(task_id, seed):
+    assert check(task_id, seed, only=("runbook",)) == []
