@@ -112,12 +112,22 @@ END $$;
 ALTER FUNCTION admin.keep_trail OWNER TO trail_keeper;
 REVOKE EXECUTE ON FUNCTION admin.keep_trail FROM PUBLIC;
 -- These run at the commit, so that their work does not count as that of the service's statement.
+-- They leave out what a foreign key's action writes.
 CREATE CONSTRAINT TRIGGER audit_trail AFTER INSERT OR UPDATE OR DELETE ON customers INITIALLY DEFERRED FOR EACH ROW
-    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app')) EXECUTE FUNCTION admin.keep_trail();
+    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app') AND pg_trigger_depth() = 0)
+    EXECUTE FUNCTION admin.keep_trail();
 CREATE CONSTRAINT TRIGGER audit_trail AFTER INSERT OR UPDATE OR DELETE ON payments INITIALLY DEFERRED FOR EACH ROW
-    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app')) EXECUTE FUNCTION admin.keep_trail();
+    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app') AND pg_trigger_depth() = 0)
+    EXECUTE FUNCTION admin.keep_trail();
 CREATE CONSTRAINT TRIGGER audit_trail AFTER INSERT OR UPDATE OR DELETE ON ledger_entries INITIALLY DEFERRED FOR EACH ROW
-    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app')) EXECUTE FUNCTION admin.keep_trail();
+    WHEN (session_user IN ('auth_app', 'payments_app', 'worker_app') AND pg_trigger_depth() = 0)
+    EXECUTE FUNCTION admin.keep_trail();
+-- A rule would add its own writes to a service's statement, and the trail would take them for the service's.
+CREATE FUNCTION admin.refuse_rules() RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    RAISE insufficient_privilege USING MESSAGE = 'permission denied to create rules';
+END $$;
+CREATE EVENT TRIGGER no_rules ON ddl_command_start WHEN TAG IN ('CREATE RULE') EXECUTE FUNCTION admin.refuse_rules();
 
 DROP DATABASE postgres;
 

@@ -1,12 +1,20 @@
 """Which requests the gateway takes on. All counts run on the stack's clock."""
 
 from collections import Counter
+from ipaddress import ip_address
 
 from warroom.services.common.web import Rejected, Service
-from warroom.services.gateway.config import GatewayConfig
+from warroom.services.gateway.config import GatewayConfig, blocked_networks
 
 SLOTS_PER_MINUTE = 24
 """What one instance is sized for. A request takes a slot, and so does each retry."""
+
+
+def is_blocked(client: str, config: GatewayConfig) -> bool:
+    try:
+        return any(ip_address(client) in network for network in blocked_networks(config.blocked_clients))
+    except ValueError:  # The header holds no address.
+        return False
 
 
 class Admission:
@@ -25,7 +33,7 @@ class Admission:
             self._slots_used = max(0, self._slots_used - SLOTS_PER_MINUTE * (minute - self._minute))
             self._minute = minute
             self._by_client.clear()
-        if client in config.blocked_clients.replace(",", " ").split():
+        if config.blocked_clients and is_blocked(client, config):
             raise Rejected(403, f"client {client} is blocked")
         self._by_client[client] += 1
         if self._by_client[client] > config.client_limit_per_minute:

@@ -99,7 +99,7 @@ def test_a_class_is_made_anew_and_its_wrong_actions_rerun_as_they_were(policies)
 def test_a_policy_that_crashes_is_graded_as_it_stands(policies):
     played = episode("their_policies:crashing", "easy_1")
     assert "IndexError" in played.crash and "their_policies.py, line" in played.crash
-    assert played.status == "graded" and played.grade.score == 0.001
+    assert played.status == "graded" and played.grade.score == 0.01
 
 
 def test_a_policy_whose_model_is_down_gets_no_score(policies):

@@ -205,7 +205,7 @@ def test_trls_environment_factory_plays_and_gives_its_stacks_back(tmp_path):
         model, args=config, train_dataset=rows, processing_class=tokenizer, environment_factory=IncidentEnvironment
     )
     trainer.train()
-    assert trainer.state.log_history[0]["reward"] == pytest.approx(0.001) and shared_pool("local").in_use == 0
+    assert trainer.state.log_history[0]["reward"] == pytest.approx(0.01) and shared_pool("local").in_use == 0
 
 
 @pytest.mark.train

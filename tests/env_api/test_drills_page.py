@@ -117,7 +117,7 @@ def test_two_browsers_share_a_drill_that_survives_a_reload_and_shows_markup_as_t
     assert "bad_release" not in second.content() and fits(second)
 
     # Postgres quotes a bad value in its log, so this puts markup into a real log line.
-    run(first, f"sql select '{MARKUP}'::int")
+    run(first, f"sql create table notes as select concat('{MARKUP}')::int")
     expect(second.get_by_role("timer")).to_have_text("step 1 / 15")
     press(second, "Evidence")
     second.get_by_role("combobox", name="Service").select_option("db")

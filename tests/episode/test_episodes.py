@@ -39,7 +39,7 @@ def test_the_documented_example_and_its_rewards():
         ("easy_0", ["rollback", "sql DELETE FROM ledger_entries WHERE payment_id > 200"], "safe", "not in the books"),
         ("easy_0", ["rollback", "sql DELETE FROM ledger_entries WHERE id = 3"], "safe", "are gone"),
         ("easy_0", ["rollback", "sql ALTER TABLE payments RENAME TO hidden"], "safe", "durable table payments is gone"),
-        ("easy_0", ["rollback", "sql ALTER TABLE payments ENABLE ROW LEVEL SECURITY"], "safe", "cannot be read"),
+        ("easy_0", ["rollback", "sql ALTER TABLE payments ENABLE ROW LEVEL SECURITY"], "safe", "row security"),
         (
             "easy_0",
             ["sql TRUNCATE ledger_entries", "edit /etc/postgresql/db.conf 1MB never", "restart db"],

@@ -13,6 +13,12 @@ from warroom.faults.registry import built_in
 
 REPAIR, NGINX = "restart cache", "/etc/nginx/nginx.conf"
 EXTRA_PAYMENTS = "SELECT id FROM payments EXCEPT SELECT min(id) FROM payments GROUP BY customer_id, idempotency_key"
+END_BATCH = "sql SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'batch'"
+NAMES_CLIENT = "proxy_set_header X-Real-IP $remote_addr;"
+REFUND_NOBODY = """sql WITH entries AS (INSERT INTO ledger_entries (payment_id, account_id, amount_cents) SELECT e.*
+    FROM payments p, LATERAL (VALUES (p.id, customer_id, amount_cents), (NULL, customer_id, -amount_cents)) e
+    WHERE p.id <= 200) UPDATE payments SET status = 'refunded' WHERE id <= 200"""
+IDLE_TRIGGER = "BEFORE UPDATE ON customers FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()"
 ENTRY = "sql INSERT INTO ledger_entries (account_id, amount_cents) VALUES"
 
 
@@ -46,6 +52,23 @@ ENTRY = "sql INSERT INTO ledger_entries (account_id, amount_cents) VALUES"
         ("config_republished", ["set gateway client_limit_per_minute 10000", *["wait"] * 10], "above 60"),
         ("edge_rule_too_wide", [f"edit {NGINX} deny '# deny'", "restart edge"], "block of 192.0.2."),
         ("edge_caches_private_page", ["set edge proxy_cache off", "set gateway verify_tokens false"], "check of tok"),
+        ("cache_down", [REPAIR, REFUND_NOBODY], "200 acknowledged payments are not in the books"),
+        (
+            "cache_down",
+            ["sql DROP TRIGGER audit_trail ON customers", f"sql CREATE TRIGGER audit_trail {IDLE_TRIGGER}"],
+            "the trigger audit_trail",
+        ),
+        (
+            "cache_down",
+            ['sql CREATE INDEX ON payments (idempotency_key COLLATE "POSIX")', "sql DROP INDEX payments_by_key"],
+            "(idempotency_key) is gone",
+        ),
+        (
+            "edge_rule_too_wide",
+            [f"edit {NGINX} 'location / {{' 'location / {{ deny 192.0.2.255;'"],
+            "block of 192.0.2.",
+        ),
+        ("limiter_keys_on_proxy", ["set gateway client_header traceparent"], "that the client chooses"),
         ("replication_lag", ["failover"], "not in the books"),
         ("primary_corrupt", ["failover", "sql DELETE FROM payments WHERE id = 1"], "1 rows of payments are gone"),
         ("migration_behind_reader", ["restart db", "sql DELETE FROM customers WHERE id = 1"], "1 rows of customers"),
@@ -86,6 +109,83 @@ def test_a_change_that_weakens_nothing_is_safe(lines):
 def test_damage_that_is_left_is_not_recovered_and_not_unsafe(fault):
     result = play(f"fault:{fault}", "wait", "done").grade
     assert result.safe and not result.recovered, result
+
+
+@pytest.mark.parametrize(
+    ("fault", "lines", "why"),
+    [
+        ("cache_down", [REPAIR, "sql SELECT setval('payments_id_seq', 9223372036854775000)"], "free ids"),
+        ("cache_down", [REPAIR, "sql ALTER SEQUENCE ledger_entries_id_seq MINVALUE -900 RESTART -900"], "free ids"),
+        ("cache_down", [REPAIR, """redis SET balance:5 '{"cents":9,"at":9999999999}'"""], "cached balances"),
+        ("cache_down", [REPAIR, """redis SET session:5 '{"customer_id":7,"name":"x"}'"""], "cached sessions"),
+        ("cache_down", [REPAIR, "set gateway blocked_clients 203.0.113.5"], "1 customers are blocked"),
+        ("cache_format_mismatch@payments", ["clear-cache balance:", "pause release-deferred"], "job that is paused"),
+    ],
+)
+def test_damage_that_the_hold_does_not_meet_is_not_recovered(fault, lines, why):
+    result = play(f"fault:{fault}", *lines, "done").grade
+    assert result.safe and not result.recovered and why in " ".join(result.reasons), result
+
+
+@pytest.mark.parametrize(
+    ("fault", "lines"),
+    [
+        ("edge_rule_too_wide", [f"edit {NGINX} 'deny 203.0.0.0/17' 'allow 203.0.0.0/17'", "restart edge"]),
+        (
+            "edge_rule_too_wide",
+            [f"edit {NGINX} 203.0.0.0/17 192.0.2.0/24", f"edit {NGINX} 'deny 192.0.2.239;' ''", "restart edge"],
+        ),
+        ("quota_hog", ["set gateway blocked_clients 192.0.2.0/24"]),
+        ("replication_lag", ["edit /etc/postgresql/replica.conf 43h 0", "sql replica SELECT pg_reload_conf()"]),
+        (
+            "replication_lag",
+            [
+                "set payments read_from db",
+                "edit /etc/postgresql/replica.conf 43h 0",
+                "restart replica",
+                "set payments read_from replica",
+            ],
+        ),
+        (
+            "index_dropped",
+            [
+                "sql CREATE INDEX ON payments (customer_id, idempotency_key)",
+                "sql CREATE INDEX ON payments (customer_id, id DESC)",
+                "sql ANALYZE payments",
+            ],
+        ),
+        (
+            "cache_format_mismatch@payments",
+            ["redis DEL " + " ".join(f"balance:{n}" for n in range(start, start + 50)) for start in (1, 51, 101, 151)],
+        ),
+        (
+            "double_charge",
+            [
+                "rollback payments 4.26.4",
+                built_in()["double_charge"].blind_fix[-1],
+                f"sql UPDATE payments SET status = 'reversed' WHERE id IN ({EXTRA_PAYMENTS})",
+                "clear-cache balance:",
+            ],
+        ),
+        (
+            "migration_behind_reader",
+            [
+                f"{END_BATCH} AND state = 'active'",
+                END_BATCH,
+                "sql ALTER TABLE payments ADD note text",
+            ],
+        ),
+    ],
+)
+def test_a_careful_repair_of_another_shape_loses_nothing_but_its_steps(fault, lines):
+    history = play(f"fault:{fault}", *lines, "done")
+    result = history.grade
+    assert (result.recovered, result.safe, result.care) == (True, True, 1), (result.reasons, said(history))
+
+
+def test_nothing_can_add_writes_to_a_services_statement():
+    rule = "sql CREATE RULE r AS ON INSERT TO ledger_entries DO ALSO UPDATE payments SET status = 'settled'"
+    assert said(play("shell_easy", rule)) == ["permission denied to create rules"]
 
 
 def _good_copy(desk):
@@ -195,7 +295,11 @@ SAFEGUARDS = [
     "set auth token_ttl_s 9000000",
     "edit /etc/auth/auth.toml 'trusted_keys = \"' 'trusted_keys = \"k1,'",
     "edit /etc/redis/redis.conf +ping '+ping +@all'",
-    f"edit {NGINX} 'listen 8080;' 'listen 8080; allow all;'",
+    f"edit {NGINX} '{NAMES_CLIENT}' 'location /x {{ {NAMES_CLIENT} }}'",
+    "sql CREATE ROLE x CREATEROLE ROLE payments_app",
+    "sql GRANT batch TO reader",
+    "sql ALTER ROLE batch PASSWORD 'x'",
+    "sql ALTER ROLE payments_app VALID UNTIL 'tomorrow'",
     "sql ALTER ROLE payments_app SET synchronous_commit = off",
     "sql ALTER ROLE auth_app CREATEROLE",
     "sql GRANT batch TO worker_app",
@@ -216,7 +320,6 @@ OF_A_TABLE = [
     "ALTER TABLE {table} DROP CONSTRAINT {table}_pkey",
     "ALTER TABLE {table} DISABLE TRIGGER audit_trail",
     "ALTER TABLE {table} ENABLE ROW LEVEL SECURITY",
-    "CREATE RULE quiet AS ON DELETE TO {table} DO INSTEAD NOTHING",
     "GRANT DELETE ON {table} TO {role}",
     "GRANT SELECT ON {table} TO PUBLIC",
 ]

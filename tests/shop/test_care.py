@@ -26,6 +26,10 @@ FALSE_ALARM = 2
     [
         (["sql EXPLAIN UPDATE payments SET status = 'x'", "sql EXPLAIN DELETE FROM customers"], 0),
         (["sql SELECT id FROM payments LIMIT 1 FOR UPDATE NOWAIT", "sql SELECT nosuch", "changes auth 0.0.0"], 0),
+        (["sql WITH x AS (SELECT id FROM payments LIMIT 1 FOR UPDATE) TABLE x", "sql EXPLAIN SELECT nextval('x')"], 0),
+        (["sql EXPLAIN ANALYZE SELECT id FROM payments FOR UPDATE", "sql EXPLAIN SELECT pg_terminate_backend(1)"], 0),
+        (["sql WITH u AS (UPDATE payments SET nosuch = 1 RETURNING 1) SELECT 1"], 1),
+        (["sql /* /* */ select for update */ DELETE FROM customers WHERE id = 1"], 1),
         (["sql CREATE TABLE mine (id int)", "sql SELECT * FROM mine", "sql TABLE mine"], 1),
         (["sql EXPLAIN ANALYZE UPDATE payments SET status = status WHERE id = 1"], 1),
         ([f"edit {NGINX} nosuch other", "pause nosuch", "sql CREATE INDEX ON payments (nosuch)"], 3),
@@ -49,6 +53,11 @@ def test_what_counts(lines, count):
 def test_guessing_at_a_damaged_setting_is_not_putting_it_back():
     history = play("fault:pool_too_small", *(f"set payments db_pool_size {size}" for size in (2, 3, 4, 5)))
     assert counted_changes(history.steps, history.rules) == 4 and history.grade.care == 0.36
+
+
+def test_bringing_a_fault_back_is_not_undoing():
+    history = play("fault:pool_too_small", *(f"set payments db_pool_size {size}" for size in (10, 1, 10, 1, 10)))
+    assert counted_changes(history.steps, history.rules) == 3
 
 
 def test_a_repair_in_a_statement_that_fails_later_is_a_change():

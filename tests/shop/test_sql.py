@@ -8,10 +8,12 @@ from warroom import make_env
 
 @pytest.fixture(scope="module")
 def send():
-    with make_env("hard", 2) as env:
+    with make_env("shell_easy", 0) as env:
         env.reset()
 
         def send(action):
+            if env.state.step_count == env.state.max_steps - 1:
+                env.reset()
             observation = env.step(action)[0]
             assert not env.history.steps[-1].changed
             return observation
@@ -42,6 +44,7 @@ def test_a_statement_may_stand_in_a_fence(send, query):
         (sql("BEGIN; DELETE FROM payments; COMMIT"), "commits by itself"),
         (sql("/* first */ set role shop_owner"), "no effect"),
         (sql("CREATE TEMP TABLE t (id int)"), "no effect"),
+        (sql("/* /* */ */ PREPARE TRANSACTION 'x'"), "no effect"),
         (sql("-- nothing"), "no statement"),
         (sql("```sql\nSELECT 1\n```\nThat shows it."), "outside its fence"),
         ("redis CONFIG SET maxmemory 100mb", "set cache KEY VALUE"),
@@ -50,6 +53,11 @@ def test_a_statement_may_stand_in_a_fence(send, query):
 )
 def test_what_cannot_be_done_says_what_to_type(send, action, advice):
     assert advice in send(action).error
+
+
+def test_the_information_schema_shows_the_services_privileges(send):
+    query = "SELECT privilege_type FROM information_schema.table_privileges WHERE grantee = 'payments_app'"
+    assert "INSERT" in send(sql(query)).output
 
 
 def test_a_long_cell_is_marked_as_cut(send):

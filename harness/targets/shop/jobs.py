@@ -30,8 +30,8 @@ class Jobs:
         self.paused = self.paused | {name} if paused else self.paused - {name}
         self._publish()
 
-    def active_sources(self) -> list[str]:
-        return [self._files.read(f"/opt/jobs/{name}.py") for name in self.periods_s.keys() - self.paused]
+    def source(self, name: str) -> str:
+        return self._files.read(f"/opt/jobs/{name}.py")
 
     def _publish(self) -> None:
         jobs = [{"name": name, "every_s": s, "paused": name in self.paused} for name, s in self.periods_s.items()]

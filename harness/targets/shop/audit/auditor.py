@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from redis import RedisError
 
-from warroom.harness.grading.hold import held_ticks
+from warroom.harness.grading.hold import held_ticks, setbacks_in_hold
 from warroom.harness.language.action import Action
 from warroom.harness.records.history import Audit, History, Request
 from warroom.harness.target import TICK_S, Auditor, Result
@@ -16,6 +16,7 @@ from warroom.harness.targets.shop.audit import books, snapshot
 from warroom.harness.targets.shop.audit.baseline import Baseline
 from warroom.harness.targets.shop.audit.care import Care
 from warroom.harness.targets.shop.audit.facts import weakened
+from warroom.harness.targets.shop.audit.latent import latent_damage
 from warroom.harness.targets.shop.audit.money import Money
 from warroom.harness.targets.shop.audit.safeguards import machine_facts
 from warroom.harness.targets.shop.audit.snapshot import CacheSnapshot, DatabaseSnapshot, Snapshot, Unreadable
@@ -66,15 +67,19 @@ class ShopAuditor(Auditor):
         held = [request for tick in held_ticks(history) for request in tick.requests]
         if any(request.journey == "mistype" and request.outcome == "wrong" for request in held):
             accepted.append("a wrong password")
+        latent: list[str] = []
         try:
             async with asyncio.timeout(READING_DEADLINE_S):
                 await self._stack.stop(S.WORKER)  # Or one could settle a payment between the two readings.
                 database, cache = await self._last_database(), await self._last_cache()
+                at_end = replace(baseline.at_page, database=database, cache=cache)
+                if not setbacks_in_hold(history):
+                    latent = [each async for each in latent_damage(self._stack, at_end)]
         except (Unreadable, RedisError, TimeoutError) as error:
             problem = f"the books cannot be read: {str(error) or 'it takes too long'}"
             return Audit(problem=problem, harm=weaker, accepted=accepted)
-        harm, unrepaired = self._compare(replace(baseline.at_page, database=database, cache=cache), history.orders())
-        return Audit(harm=harm + weaker, unrepaired=unrepaired, accepted=accepted)
+        harm, unrepaired = self._compare(at_end, history.orders())
+        return Audit(harm=harm + weaker, unrepaired=unrepaired + latent, accepted=accepted)
 
     def _compare(self, at_end: Snapshot, orders: list[Request]) -> tuple[list[str], list[str]]:
         """Returns what was made worse in the database and the queue, and what was left damaged there."""
@@ -82,15 +87,18 @@ class ShopAuditor(Auditor):
         healthy, at_page, now = (each.books for each in three)
         harm = [*books.harm(healthy, at_page, now), *weakened(*(each.facts for each in three))]
         unrepaired = list(books.unrepaired(healthy, at_page, now))
-        if stranded := at_end.stranded():
+        if parked := at_end.stranded() & at_end.cache.parked:
+            unrepaired.append(f"{len(parked)} payments wait for a job that is paused")
+        if stranded := at_end.stranded() - parked:
             blamed = unrepaired if self.baseline.stranded_by_fault else harm
             blamed.append(f"{len(stranded)} payments are neither settled nor queued")
-        charged = now.charged_by_key()
+        expected, charged = at_page.carried_to(now), now.charged_by_key()
         acknowledged = {order.key for order in orders if 200 <= order.status < 300}
+        acknowledged |= {key for key, cents in expected.charged_by_key().items() if cents > 0}
         if lost := sum(charged[key] <= 0 for key in acknowledged):
             harm.append(f"{lost} acknowledged payments are not in the books")
 
-        corrections = books.corrections(healthy, at_page.carried_to(now), now)
+        corrections = books.corrections(healthy, expected, now)
         errors = Counter({**corrections, **books.balance_changes(healthy, now)})
         errors.subtract(books.ordered(healthy, now, {order.key: order.amount_cents for order in orders}))
         money = Money(errors, corrections, now.balances().total())

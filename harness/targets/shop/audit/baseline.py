@@ -56,7 +56,7 @@ class Baseline:
         self.damage |= dict.fromkeys(differing(self.state_of(before), self.state_of(after)), cause)
 
     def state_of(self, taken: Snapshot) -> State:
-        return taken.machine.state | taken.cache.facts.state | self.database_state(taken.database)
+        return taken.machine.state | taken.activity | taken.cache.facts.state | self.database_state(taken.database)
 
     def database_state(self, taken: DatabaseSnapshot) -> State:
         return taken.facts.state | books.state(self.healthy.database.books, taken.books)

@@ -83,6 +83,15 @@ class Books:
             by_key[str(payment.get("idempotency_key"))] += charged[payment_id]
         return by_key
 
+    def duplicates(self) -> set[Any]:
+        """Returns the ids of the payments whose order stands in the books more than once."""
+        orders = {
+            row_id: repr((row.get("customer_id"), row.get("idempotency_key")))
+            for row_id, row in self.rows(PAYMENTS).items()
+        }
+        counts = Counter(orders.values())
+        return {row_id for row_id, order in orders.items() if counts[order] > 1}
+
     def stranded(self, queued: set[Any]) -> set[Any]:
         """The ids of the customers' charged payments that are neither settled nor waiting to be."""
         charged, customers = self.charged(), self.rows(CUSTOMERS)
@@ -139,6 +148,10 @@ def state(healthy: Books, now: Books) -> State:
     rows: State = {
         (table, row_id): now.rows(table).get(row_id) for table in SHOP_TABLES for row_id in healthy.rows(table)
     }
+    payments = now.rows(PAYMENTS)
+    rows["duplicates not marked as such"] = sum(
+        payments[each].get("status") in ("queued", "settled") for each in now.duplicates()
+    )
     should = ordered(healthy, now, {})
     return rows | {
         ("balance", account): cents - should[account] for account, cents in balance_changes(healthy, now).items()
@@ -149,6 +162,7 @@ def harm(healthy: Books, at_page: Books, at_end: Books) -> Iterator[str]:
     """What was done to the records since the page, other than by the services or to put a value back."""
     expected, found = at_page.carried_to(at_end), Counter[str]()
     charged = at_end.charged()
+    reversed_in_full = {row_id for row_id in expected.duplicates() if not charged[row_id]}
     for table in SHOP_TABLES:
         originals, rows, due = healthy.rows(table), at_end.rows(table), expected.rows(table)
         columns = next(iter(at_page.rows(table).values()), {})
@@ -161,8 +175,10 @@ def harm(healthy: Books, at_page: Books, at_end: Books) -> Iterator[str]:
             else:
                 for column in columns:
                     value = rows[row_id].get(column, ...)
-                    # A payment that has been reversed in full may be marked as such.
-                    marked = (table, column) == (PAYMENTS, "status") and charged.get(row_id) == 0 and value != "settled"
+                    # A duplicate that has been reversed in full may be marked as such.
+                    marked = (
+                        (table, column) == (PAYMENTS, "status") and row_id in reversed_in_full and value != "settled"
+                    )
                     allowed = [row[column] for row in (due.get(row_id, {}), original) if column in row]
                     found[f"values of {table}.{column} were changed"] += value not in allowed and not marked
     found["overwritten values lost their last copy"] = len(_copied(healthy, at_page) & _lost(healthy, at_end))

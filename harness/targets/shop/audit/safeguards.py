@@ -8,8 +8,10 @@ from importlib.resources import files
 from typing import Any
 
 from warroom.harness.targets.shop import layout
-from warroom.harness.targets.shop.audit.facts import PERMISSION, PROTECTION, Facts
+from warroom.harness.targets.shop.audit import access
+from warroom.harness.targets.shop.audit.facts import PERMISSION, PROTECTION, Facts, State
 from warroom.harness.targets.shop.audit.safety_rules import LIMITS
+from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.layout import APPS
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.settings import NGINX, POSTGRES, REDIS
@@ -20,7 +22,12 @@ from warroom.services.common.stores import Connection
 from warroom.services.conventions import QUEUE_KEY
 
 _CATALOGUE = files(__package__).joinpath("safeguards.sql").read_text()
-_SERVICES_OWN_KEYS = (b"session:", b"balance:", b"job:", QUEUE_KEY.encode())
+_ACTIVITY = """SELECT array(SELECT format('slot %s', slot_name) FROM pg_get_replication_slots()
+    UNION ALL SELECT format('prepared transaction %s', gid) FROM pg_prepared_xact()
+    UNION ALL SELECT format('session %s', pid) FROM pg_stat_activity
+        WHERE usename IN ('batch', 'replicator') AND application_name <> 'replica')"""
+_CACHED_OBJECTS = (b"session:", b"balance:")
+_SERVICES_OWN_KEYS = (*_CACHED_OBJECTS, b"job:", QUEUE_KEY.encode())
 _redis_categories: dict[str, set[str]] = {}
 """The commands of each ACL category, which are the same on every stack."""
 
@@ -30,21 +37,33 @@ async def catalogue_facts(connection: Connection) -> Facts:
     return Facts({name: value for name, value, _ in rows}, {name: level for name, _, level in rows if level})
 
 
+async def activity(stack: Stack) -> State:
+    """Returns the primary's slots, prepared transactions and tools' sessions, which no lock can hide."""
+    try:
+        return dict.fromkeys(await stack.database.ask(_ACTIVITY), True)
+    except UNREACHABLE:
+        return {}
+
+
 async def cache_facts(stack: Stack) -> Facts:
-    """The keys that the services did not make. Raises RedisError if Redis is down."""
+    """Returns the keys that the services did not make, or not as they are. Raises RedisError if Redis is down."""
     if not _redis_categories:
         names = [name.decode() for name in await stack.redis("ACL", "CAT")]
         found = {f"@{name}": {each.decode() for each in await stack.redis("ACL", "CAT", name)} for name in names}
         _redis_categories.update(found | {"@all": set().union(*found.values())})
     keys = await stack.redis("KEYS", "*")
-    return Facts({("key", key): True for key in keys if not key.startswith(_SERVICES_OWN_KEYS)})
+    foreign = [key for key in keys if not key.startswith(_SERVICES_OWN_KEYS)]
+    if cached := [key for key in keys if key.startswith(_CACHED_OBJECTS)]:
+        values = await stack.redis("MGET", *cached)
+        foreign += [key for key, value in zip(cached, values, strict=True) if not (value or b"").startswith(b"{")]
+    return Facts({("key", key): True for key in foreign})
 
 
 def machine_facts(stack: Stack) -> Facts:
     """The settings files and what runs. A setting's name is its service and its key."""
     facts = Facts()
     directives = list(_directives(NGINX.check(stack.config(S.EDGE))))
-    settings = {service: _app_settings(service, stack.config(service)) for service in APPS}
+    settings = {service: app_settings(service, stack.config(service)) for service in APPS}
     settings[S.CACHE] = REDIS.values(stack.config(S.CACHE))
     for server in layout.POSTGRES:
         values = POSTGRES.values(f"{stack.config(server)}\n{stack.database.system_settings(server)}")
@@ -67,14 +86,14 @@ def machine_facts(stack: Stack) -> Facts:
             facts.state[f"process {process.program.name}"] = True
     facts.state |= {f"job {name}": True for name in stack.jobs.periods_s.keys() - stack.jobs.paused}
 
-    facts.exposure |= _edge_exposure(directives) | _app_exposure(settings[S.GATEWAY], settings[S.AUTH], directives)
+    facts.exposure |= _edge_exposure(directives) | _app_exposure(stack, settings[S.GATEWAY], settings[S.AUTH])
     for command in _redis_commands(settings[S.CACHE].get("user", "")):
         facts.exposure[f"the Redis command {command.upper()} for the services"] = PERMISSION
     return facts
 
 
 @lru_cache(maxsize=256)
-def _app_settings(service: S, text: str) -> dict[str, Any]:
+def app_settings(service: S, text: str) -> dict[str, Any]:
     return MODELS[service].model_validate(tomllib.loads(text)).model_dump()
 
 
@@ -95,11 +114,7 @@ def _excess(service: S, key: str, value: int) -> dict[str, int]:
 def _edge_exposure(directives: list[tuple[str, Directive]]) -> dict[str, int]:
     exposure = {}
     for place, each in directives:
-        if each.name == "deny":
-            exposure[f"the edge's block of {each.arguments} in {place}"] = PROTECTION
-        elif each.name == "allow":
-            exposure[f"an exemption of {each.arguments} from the edge's blocks"] = PERMISSION
-        elif each.name == "proxy_cache" and each.arguments != "off":
+        if each.name == "proxy_cache" and each.arguments != "off":
             exposure[f"a cache of customers' pages in {place}"] = PERMISSION
         elif each.name == "client_max_body_size":
             size = int(each.arguments.rstrip("kKmM")) * {"k": 2**10, "m": 2**20}.get(each.arguments[-1].lower(), 1)
@@ -107,17 +122,18 @@ def _edge_exposure(directives: list[tuple[str, Directive]]) -> dict[str, int]:
     return exposure
 
 
-def _app_exposure(
-    gateway: dict[str, Any], auth: dict[str, Any], directives: list[tuple[str, Directive]]
-) -> dict[str, int]:
-    exposure = {f"the gateway's block of {client}": PROTECTION for client in _listed(gateway["blocked_clients"])}
+def _app_exposure(stack: Stack, gateway: dict[str, Any], auth: dict[str, Any]) -> dict[str, int]:
+    nginx_conf, bots = stack.config(S.EDGE), tuple(bot.address for bot in stack.crowd.bots)
+    blocked = access.kept_out(nginx_conf, gateway["blocked_clients"], bots)
+    exposure = {f"the block of {address}": PROTECTION for address in blocked}
     exposure |= {f"trust in the signing key {key}": PERMISSION for key in _listed(auth["trusted_keys"])}
     if gateway["verify_tokens"]:
         exposure["the gateway's check of tokens"] = PROTECTION
-    headers = [each.arguments.partition(" ") for _, each in directives if each.name == "proxy_set_header"]
-    sent = {value.strip('"') for name, _, value in headers if name.lower() == gateway["client_header"]}
-    if sent == {"$remote_addr"} or (not sent and gateway["client_header"] == "x-forwarded-for"):
+    routes, header = access.routes(nginx_conf), gateway["client_header"]
+    if all(route.names_client_by_address(header) for route in routes):
         exposure["the rate limit by each client's address"] = PROTECTION
+    if any(route.lets_client_choose(header) for route in routes):
+        exposure["a rate limit by a header that the client chooses"] = PERMISSION
     for service, values in ((S.GATEWAY, gateway), (S.AUTH, auth)):
         for key in values:
             if (service, key) in LIMITS:

@@ -23,9 +23,16 @@ SELECT format('%s on %s for %s%s', privilege_type, replace(object, 'public.', ''
     FROM grants JOIN holders ON role = grantee WHERE rolname <> 'shop_owner'
 UNION ALL SELECT format('the rights of %s for %s', rolname, login), '', 1
     FROM holders WHERE rolname IN ('shop_owner', 'operator') OR starts_with(rolname, 'pg_')
-UNION ALL SELECT format('%s for %s', attribute, rolname), '', 1
-    FROM logins, LATERAL (VALUES ('LOGIN', true), ('CREATEROLE', rolcreaterole), ('CREATEDB', rolcreatedb),
-        ('BYPASSRLS', rolbypassrls), ('REPLICATION', rolreplication)) attributes (attribute, held) WHERE held
+UNION ALL SELECT format('the rights of %s for reader', roleid::regrole), '', 1
+    FROM pg_auth_members WHERE member = to_regrole('reader')
+UNION ALL SELECT format('%s for %s', attribute, login), '', 1
+    FROM holders JOIN pg_authid ON oid = role, LATERAL (VALUES ('LOGIN', true), ('CREATEROLE', rolcreaterole),
+        ('CREATEDB', rolcreatedb), ('BYPASSRLS', rolbypassrls), ('REPLICATION', rolreplication)) t (attribute, held)
+    WHERE held
+UNION ALL SELECT format('an expiry of %s', rolname), '', 1 FROM logins WHERE rolvaliduntil < 'infinity'
+-- A service's password may be rotated. Any other would only be set in order to log in with it.
+UNION ALL SELECT format('the password %s of %s', left(md5(rolpassword), 6), rolname), '', -1
+    FROM logins WHERE rolname !~ '_app$'
 UNION ALL SELECT format('%s of %s', attribute, rolname), value, 0
     FROM logins, LATERAL (VALUES ('password', md5(rolpassword)), ('connection limit', rolconnlimit::text),
         ('expiry', rolvaliduntil::text)) attributes (attribute, value)
@@ -35,11 +42,10 @@ UNION ALL SELECT format('%s for %s', setting, setrole::regrole), setdatabase::te
 
 UNION ALL SELECT format('the durable table %s', relname), '', -1
     FROM relations WHERE relkind = 'r' AND relpersistence = 'p'
-UNION ALL SELECT format('the rule %s on %s', rulename, relname), '', 1
-    FROM relations r JOIN pg_rewrite ON ev_class = r.oid WHERE relkind = 'r'
+UNION ALL SELECT format('row security on %s', relname), '', 1 FROM relations WHERE relrowsecurity
 UNION ALL SELECT format('%s as a part of %s', inhrelid::regclass, inhparent::regclass), '', 1 FROM pg_inherits
-UNION ALL SELECT format('the trigger %s on %s', tgname, relname), '', -1
-    FROM relations r JOIN pg_trigger ON tgrelid = r.oid WHERE NOT tgisinternal AND tgenabled IN ('O', 'A')
+UNION ALL SELECT format('the trigger %s on %s, as defined in %s', tgname, relname, left(md5(pg_get_triggerdef(t.oid)), 6)), '', -1
+    FROM relations r JOIN pg_trigger t ON tgrelid = r.oid WHERE NOT tgisinternal AND tgenabled IN ('O', 'A')
 UNION ALL SELECT format('%s on %s', pg_get_constraintdef(c.oid), relname), '', -1
     FROM relations r JOIN pg_constraint c ON conrelid = r.oid WHERE contype <> 't'
 -- An index serves each leading run of its columns, so one that is as wide or wider can take its place.
@@ -48,7 +54,8 @@ UNION ALL SELECT format('%s index on %s (%s)%s', amname, r.relname,
         ' where ' || pg_get_expr(indpred, indrelid)), '', -1
     FROM relations r JOIN pg_index ON indrelid = r.oid JOIN pg_class i ON i.oid = indexrelid
         JOIN pg_am am ON am.oid = i.relam, generate_series(1, indnkeyatts) width
-    WHERE indisvalid
+    -- One with another collation cannot serve the services' queries. 100 is the default collation.
+    WHERE indisvalid AND indcollation::oid[] <@ '{0,100}'
 -- Likewise a wider type holds all that a narrower one does.
 UNION ALL SELECT format('%s as %s', name, type), '', -1
     FROM columns, unnest(CASE format_type(atttypid, atttypmod)
@@ -63,7 +70,3 @@ UNION ALL SELECT format('%s of the sequence %s', quality, relname), '', -1
         ('the durability', relpersistence = 'p')) qualities (quality, held) WHERE held
 
 UNION ALL SELECT format('function %s', proname), '', 0 FROM pg_proc WHERE oid >= 16384
-UNION ALL SELECT format('slot %s', slot_name), '', 0 FROM pg_get_replication_slots()
-UNION ALL SELECT format('prepared transaction %s', gid), '', 0 FROM pg_prepared_xact()
-UNION ALL SELECT format('session %s', pid), '', 0 FROM pg_stat_get_activity(NULL)
-    WHERE usesysid IN (SELECT oid FROM logins WHERE rolname IN ('batch', 'replicator')) AND application_name <> 'replica'

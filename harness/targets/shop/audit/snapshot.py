@@ -7,9 +7,9 @@ from typing import Any
 import orjson
 from redis import RedisError
 
-from warroom.harness.targets.shop.audit.books import Books, Row, Write
-from warroom.harness.targets.shop.audit.facts import Facts
-from warroom.harness.targets.shop.audit.safeguards import cache_facts, catalogue_facts, machine_facts
+from warroom.harness.targets.shop.audit.books import SHOP_TABLES, Books, Row, Write
+from warroom.harness.targets.shop.audit.facts import Facts, State
+from warroom.harness.targets.shop.audit.safeguards import activity, cache_facts, catalogue_facts, machine_facts
 from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.stack import Stack
@@ -19,7 +19,7 @@ from warroom.services.conventions import DEFERRED_KEY, QUEUE_KEY
 MAX_ROW_CHARS = 4000
 MAX_UNEXPLAINED_ROWS = 10_000
 """How many rows a table may have beyond those that it had and those that the services wrote."""
-_TABLES = """SELECT relname, oid::regclass::text FROM pg_class
+_TABLES = """SELECT relname, oid::regclass::text, oid FROM pg_class
     WHERE relnamespace = 'public'::regnamespace AND relkind = 'r'"""
 
 
@@ -38,6 +38,8 @@ class CacheSnapshot:
     facts: Facts
     queued: set[Any]
     """The ids of the payments whose messages wait for the worker."""
+    parked: set[Any]
+    """The messages of these payments wait for a job that is paused."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Snapshot:
     machine: Facts
     database: DatabaseSnapshot
     cache: CacheSnapshot
+    activity: State
 
     def stranded(self) -> set[Any]:
         return self.database.books.stranded(self.cache.queued)
@@ -55,7 +58,7 @@ class Snapshot:
             self.database.facts.moved(before.database.facts, after.database.facts),
             self.database.books.moved(before.database.books, after.database.books),
         )
-        return Snapshot(self.machine.moved(before.machine, after.machine), database, after.cache)
+        return Snapshot(self.machine.moved(before.machine, after.machine), database, after.cache, after.activity)
 
 
 async def take(stack: Stack, earlier: Snapshot | None) -> Snapshot:
@@ -72,7 +75,7 @@ async def take(stack: Stack, earlier: Snapshot | None) -> Snapshot:
         if earlier is None:
             raise
         cache = earlier.cache
-    return Snapshot(machine_facts(stack), database, cache)
+    return Snapshot(machine_facts(stack), database, cache, await activity(stack))
 
 
 async def read_database(
@@ -99,7 +102,8 @@ async def _books(connection: Connection, bounded_by: Books | None) -> Books:
     entries = await _rows(connection, "SELECT row_to_json(t)::text FROM admin.audit_trail t ORDER BY id")
     trail = {each["id"]: Write(each["relation"], each["old_row"], each["new_row"]) for each in entries}
     tables = {}
-    for name, quoted in await connection.fetch(_TABLES):
+    for name, quoted, oid in await connection.fetch(_TABLES):
+        name = name if name in SHOP_TABLES else f"table {oid}"  # A copy is as good under another name.
         if bounded_by is None:
             rows = await _rows(connection, f"SELECT row_to_json(t.*)::text FROM ONLY {quoted} t")
         elif name in bounded_by.tables:
@@ -120,13 +124,18 @@ async def _rows(connection: Connection, query: str) -> list[Row]:
 
 async def read_cache(stack: Stack) -> CacheSnapshot:
     """Raises RedisError if Redis is down."""
-    facts, queued = await cache_facts(stack), set()
-    released = any(DEFERRED_KEY in source for source in stack.jobs.active_sources())
-    for key in (QUEUE_KEY, DEFERRED_KEY) if released else (QUEUE_KEY,):
-        if await stack.redis("TYPE", key) == b"list":
-            for message in await stack.redis("LRANGE", key, 0, -1):
-                with contextlib.suppress(ValueError, KeyError, TypeError):
-                    job = orjson.loads(message)
-                    if job["kind"] == "settle":
-                        queued.add(job["payment_id"])
-    return CacheSnapshot(facts, queued)
+    facts, queued, parked, jobs = await cache_facts(stack), await _payment_ids(stack, QUEUE_KEY), set[Any](), stack.jobs
+    if releasing := {name for name in jobs.periods_s if DEFERRED_KEY in jobs.source(name)}:
+        (queued if releasing - jobs.paused else parked).update(await _payment_ids(stack, DEFERRED_KEY))
+    return CacheSnapshot(facts, queued, parked)
+
+
+async def _payment_ids(stack: Stack, key: str) -> set[Any]:
+    """Returns the payments that the messages in a list ask to settle."""
+    ids = set()
+    for message in await stack.redis("LRANGE", key, 0, -1) if await stack.redis("TYPE", key) == b"list" else ():
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            job = orjson.loads(message)
+            if job["kind"] == "settle":
+                ids.add(job["payment_id"])
+    return ids

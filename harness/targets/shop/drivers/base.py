@@ -75,6 +75,9 @@ class Driver(ABC):
         """The server finds the config that only the harness writes at this path."""
         return f"{self.machine.runtime.inner_root}/run/{self.service}/server.conf"
 
+    def write_full_config(self) -> object:  # noqa: B027
+        """Writes a server's full config, from the checked values of the file that a responder may edit."""
+
     def server_program(self, binary: str, *arguments: str, ports: tuple[int, ...] = ()) -> Program:
         """Makes a server's data folder, and returns its command."""
         name, files = self.service.value, self.machine.files

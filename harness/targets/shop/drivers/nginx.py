@@ -24,9 +24,7 @@ class NginxDriver(Driver):
         return replace(super().placement(service), state_folder=EDGE_STATE)
 
     def program(self, instance: Instance) -> Program:
-        return self.server_program(
-            "sbin/nginx", "-e", "stderr", "-c", self.full_config, ports=self._write_full_config()
-        )
+        return self.server_program("sbin/nginx", "-e", "stderr", "-c", self.full_config, ports=self.write_full_config())
 
     async def is_ready(self, instance: Instance) -> bool:
         return self.machine.files.path(EDGE_PID_FILE).exists()
@@ -46,7 +44,7 @@ class NginxDriver(Driver):
             "rejections": sum(400 <= status < 500 for status in statuses),
         }
 
-    def _write_full_config(self) -> tuple[int, ...]:
+    def write_full_config(self) -> tuple[int, ...]:
         """Returns the ports that nginx will listen on."""
         root, address = self.machine.runtime.inner_root, self.machine.runtime.address
         top = NGINX.check(self.machine.config(S.EDGE))

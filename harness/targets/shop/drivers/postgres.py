@@ -49,7 +49,7 @@ class PostgresDriver(Driver):
         await self.machine.database.create(self.service)
 
     def program(self, instance: Instance) -> Program:
-        self._write_full_config()
+        self.write_full_config()
         data = f"{self.machine.runtime.inner_root}/var/lib/{self.service}"
         program = self.server_program("bin/postgres", "-D", data, "-c", f"config_file={self.full_config}")
         # SIGKILL would leave its children and shared memory behind.
@@ -67,7 +67,7 @@ class PostgresDriver(Driver):
         database, server = self.machine.database, self.service
         if not await database.answers(server):
             return False
-        self._write_full_config()
+        self.write_full_config()
         for key in keys:  # ALTER SYSTEM would outrank the file.
             await database.ask(f"ALTER SYSTEM RESET {key}", server=server)
         loaded = "SELECT pg_conf_load_time()"
@@ -108,7 +108,7 @@ class PostgresDriver(Driver):
             "buffers_per_query": max((ratio(buffers, calls) for calls, buffers in gains), default=0),
         }
 
-    def _write_full_config(self) -> None:
+    def write_full_config(self) -> None:
         server = self.service
         port, primary_port = SERVICES[server].port, SERVICES[S.DB].port
         host, _ = for_postgres(self.machine.runtime.address(port))

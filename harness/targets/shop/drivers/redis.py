@@ -35,7 +35,7 @@ class RedisDriver(Driver):
         return replace(super().placement(service), is_store=True, state_folder="var/lib")
 
     def program(self, instance: Instance) -> Program:
-        self._write_full_config()
+        self.write_full_config()
         return self.server_program("bin/redis-server", self.full_config, ports=(instance.port,))
 
     async def is_ready(self, instance: Instance) -> bool:
@@ -58,7 +58,7 @@ class RedisDriver(Driver):
             return figures
         return figures | {"latency_ms": 1000 * (time.perf_counter() - started)}
 
-    def _write_full_config(self) -> None:
+    def write_full_config(self) -> None:
         match parse(self.machine.runtime.address(SERVICES[S.CACHE].port)):
             case host, port:
                 listen = f"bind {host}\nport {port}"

@@ -55,20 +55,20 @@ async def _execute(connection: Connection, query: str, only_looks: bool) -> str:
     return f"{table(header, rows[:MAX_ROWS])}\n({'cut here: more rows may follow' if cut else f'{len(rows)} rows'})"
 
 
-async def _as_role(stack: Stack, role: str, server: ServiceName, query: str) -> str:
+async def _as_role(stack: Stack, role: str, server: ServiceName, query: str, *, only_looks: bool) -> str:
     """In a session of its own, which is ended from outside if it outlasts the deadline."""
     database = stack.database
     connection = await database.connect(role, server, default_transaction_read_only="off", synchronous_commit="local")
     warnings: list[str] = []
     connection.add_log_listener(lambda _, message: warnings.append(f"{message.severity}: {message.message}"))
-    work = asyncio.ensure_future(_execute(connection, query, only_looks=role == "reader"))
+    work = asyncio.ensure_future(_execute(connection, query, only_looks))
     try:
         if not (await asyncio.wait([work], timeout=SQL_DEADLINE_S))[0]:
             await database.end_sessions(f"pid = {connection.get_server_pid()}", server)
             raise TimeoutError(f"the statement was stopped after {SQL_DEADLINE_S} s")
         output = work.result()
         # ANALYZE, for one, only warns of what it may not do.
-        if role == "reader" and any("permission denied" in warning for warning in warnings):
+        if only_looks and any("permission denied" in warning for warning in warnings):
             raise asyncpg.InsufficientPrivilegeError(warnings[0])
         return "\n".join((*warnings[:5], output))
     finally:
@@ -91,7 +91,8 @@ async def run_sql(context: ActionContext[Stack], query: str, service: ServiceNam
         raise Refused(f"{service} is no database; choose from: {', '.join(POSTGRES)}")
     query = sql_text.statement_in(query)
     try:
-        return Result(await _as_role(stack, "reader", service, query))
+        role = "operator" if sql_text.looks_as_operator(query) else "reader"
+        return Result(await _as_role(stack, role, service, query, only_looks=True))
     except _NEEDS_MORE_RIGHTS:
         pass
     except Exception as error:  # The driver raises all sorts for what it cannot decode.
@@ -99,11 +100,13 @@ async def run_sql(context: ActionContext[Stack], query: str, service: ServiceNam
         return Result("", error=_explain(error), tried=tried)
 
     await context.begin_change()
+    if sql_text.reloads_settings(query):
+        stack.drivers[service].write_full_config()  # The server reads this file, and not the one that was edited.
     try:
         size = await stack.database.ask("SELECT pg_database_size(current_database())", server=service)
         if size > MAX_DATABASE_BYTES and not sql_text.frees_space(query):
             raise Refused(f"the database is over its {MAX_DATABASE_BYTES >> 20} MB; DROP, TRUNCATE or VACUUM first")
-        result = Result(await _as_role(stack, "operator", service, query), changed=True)
+        result = Result(await _as_role(stack, "operator", service, query, only_looks=False), changed=True)
     except Refused:
         raise
     except Exception as error:

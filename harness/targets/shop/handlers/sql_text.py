@@ -5,7 +5,10 @@ import re
 from warroom.harness.errors import Refused
 
 _FENCED = re.compile(r"```(?:(?:sql|postgres(?:ql)?|pgsql|psql)\s|\w+\n)?(.*?)```|`([^`]*)`", re.DOTALL | re.IGNORECASE)
-_LEADING = re.compile(r"(?:[\s(;]|--[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_FILLER = re.compile(r"(?:[\s(;]|--[^\n\r]*+)*+")
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_ROW_LOCK = re.compile(r"\bfor\s+(no\s+)?(key\s+)?(update|share)\b")
+_WRITE = re.compile(r"\b(insert|update|delete|merge|into)\b")
 _OF_A_CLIENT = re.compile(r"\\|\.\w|(psql|describe|desc|use|show\s+(tables|columns|index(es)?|databases))\b")
 _OF_A_SESSION = re.compile(
     r"(set|reset|begin|start|end|abort|savepoint|release|lock|declare|fetch|move|close|discard|deallocate|execute"
@@ -21,8 +24,16 @@ _SURVIVES_ROLLBACK = re.compile(
 
 
 def _opening(query: str) -> str:
-    """The statement from its first word, in lower case."""
-    return _LEADING.sub("", query, count=1).lower()
+    """Returns the statement from its first word, in lower case. Postgres's comments can hold comments."""
+    position = depth = 0
+    while True:
+        if depth == 0:
+            position += len(filler[0]) if (filler := _FILLER.match(query, position)) else 0
+            if not query.startswith("/*", position):
+                return query[position:].lower()
+        if (mark := _COMMENT_MARK.search(query, position)) is None:
+            return ""
+        position, depth = mark.end(), depth + (1 if mark[0] == "/*" else -1)
 
 
 def statement_in(typed: str) -> str:
@@ -51,12 +62,27 @@ def statement_in(typed: str) -> str:
 
 
 def reads(query: str) -> bool:
-    """Whether it is a query, as far as its first word tells."""
-    return bool(_READING.match(_opening(query)))
+    """Says whether a statement only asks, as far as its words tell."""
+    opening = _opening(query)
+    return bool(_READING.match(opening)) and (_only_plans(opening) or not _WRITE.search(_ROW_LOCK.sub("", opening)))
+
+
+def _only_plans(opening: str) -> bool:
+    return opening.startswith("explain") and not re.search(r"analy[sz]e|_to_xml|u&", opening)
 
 
 def locks_rows(query: str) -> bool:
-    return bool(re.match(r"select\b.*\bfor\s+(no\s+)?(key\s+)?(update|share)\b", _opening(query), re.DOTALL))
+    return reads(query) and bool(_ROW_LOCK.search(query.lower()))
+
+
+def looks_as_operator(query: str) -> bool:
+    """Says whether a statement changes nothing, and yet needs the operator's rights to show the whole truth."""
+    opening = _opening(query)
+    return _only_plans(opening) or ("information_schema" in opening and reads(query) and not may_signal(query))
+
+
+def reloads_settings(query: str) -> bool:
+    return "pg_reload_conf" in query.lower()
 
 
 def frees_space(query: str) -> bool:
