@@ -1,1 +1,1 @@
-"""What can break, the tasks that draw on it, and the suite that checks both."""
+"""What can break, the tasks that draw on it, and the applications that offer both."""

@@ -30,7 +30,7 @@ class Draw:
 
 @dataclass(frozen=True)
 class Application(ABC):
-    """An evaluation sends this to its workers, so it must be picklable."""
+    """A system that can be played. An evaluation sends it to its workers, so it must be picklable."""
 
     topology: ClassVar[Topology]
 
@@ -50,7 +50,7 @@ class Application(ABC):
         """Returns the incident that the options mean, and touches no target. Raises Refused for an unknown task."""
 
     def find_task(self, task_id: str, *, files_too: bool = False) -> Task:
-        """Raises Refused for an unknown task. ``files_too`` allows a path, which a server must not for its clients."""
+        """Returns a task, or raises Refused. ``files_too`` allows a path, which a server must not for its clients."""
         if task_id not in self.tasks():
             raise Refused(f"unknown task {task_id[:50]!r}; choose from: {', '.join(self.tasks())}")
         return self.tasks()[task_id]

@@ -20,7 +20,7 @@ class Curriculum:
 
     @property
     def level(self) -> Level:
-        """A family that is not listed weighs 1, as does one with a mean score of 0.5."""
+        """Returns the current level. A family that is not listed weighs 1, as does one with a mean score of 0.5."""
         weights = {family: round(0.25 + 1.5 * (1 - fmean(scores)), 2) for family, scores in self._by_family.items()}
         return Level(number=self._number, family_weights=weights)
 

@@ -65,7 +65,7 @@ _IDLE_TOOL = "import signal\n\n# Woken by a signal when there is work.\nsignal.p
 
 
 def release_note(rng: Random) -> str:
-    """Harmless and harmful releases draw their notes from one list, so that a note gives nothing away."""
+    """Draws a release's note. Harmless and harmful releases share one list, so that a note gives nothing away."""
     return rng.choice(_NOTES)
 
 
@@ -88,7 +88,7 @@ async def give_history(shop: Shop, rng: Random) -> None:
 
 
 def _give_a_past(stack: Stack, service: S, series: str, rng: Random) -> None:
-    """The running code becomes the newest of a few releases, each of which really differs from the next."""
+    """Makes the running code the newest of a few releases, each of which really differs from the next."""
     releases = stack.releases[service]
     chain = [releases.current]
     constants = list(_EARLIER_CONSTANTS.get(service, {}).items())
@@ -116,7 +116,7 @@ async def harmless_settings(stack: Stack, rng: Random) -> None:
 
 
 def scanner(stack: Stack, rng: Random) -> None:
-    """Enough stray requests to raise a warning, too few to crowd a customer out."""
+    """Adds a bot that sends enough stray requests to raise a warning, and too few to crowd a customer out."""
     path = rng.choice(("/wp-login.php", "/.env", "/admin", "/balance"))
     stack.crowd.bots.append(Bot(f"192.0.2.{rng.randint(2, 250)}", path, 3))
 

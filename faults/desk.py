@@ -39,7 +39,7 @@ class Desk:
         return self.find(r"TICKET: (.*)", self.observation.briefing) or ""
 
     def signal(self, service: str, name: str) -> float:
-        """A figure of the last tick, under whatever name it has drifted to. 0 if it is missing."""
+        """Returns a figure of the last tick, under whatever name it has drifted to, or 0 if it is missing."""
         figure: Any = self.observation.metrics_summary.get(service, {})
         for part in (self.find(rf"[:,] {name} -> ([\w.]+)", self.observation.briefing) or name).split("."):
             figure = figure.get(part, {})
@@ -53,7 +53,7 @@ class Desk:
 
     @staticmethod
     def find(pattern: str, text: str) -> str | None:
-        """The last match, or its first group. In a log, the last is the newest."""
+        """Returns the last match, or its first group. In a log, the last is the newest."""
         matches = list(re.finditer(pattern, text))
         return matches[-1][min(1, matches[-1].re.groups)] if matches else None
 
@@ -66,14 +66,14 @@ class Desk:
         return self.observation
 
     def look(self, line: str) -> str:
-        """What a console line shows, or its error."""
+        """Returns what a console line shows, or its error."""
         if line not in self._seen:
             observation = self.send(line)
             self._seen[line] = observation.error or observation.output
         return self._seen[line]
 
     def rows(self, line: str) -> list[dict[str, str]]:
-        """The rows of the last table that a look shows."""
+        """Returns the rows of the last table that a look shows."""
         header, *rows = (
             re.split(r" *\|(?: |$)", row) for row in self.look(line).split("\n\n")[-1].splitlines() or [""]
         )
@@ -82,7 +82,7 @@ class Desk:
         return [dict(zip(header, row, strict=False)) for row in rows]
 
     def errors(self, service: str) -> str:
-        """A service's warnings and errors. One that shows no sign of trouble is not worth a step, and gives ''."""
+        """Returns a service's warnings and errors. One with no sign of trouble is not worth a step, and gives ''."""
         troubled = self.alerting(service=service) or self.signal(service, "rejections") > 1
         return self.look(f"logs {service} warning") if troubled else ""
 
@@ -90,7 +90,7 @@ class Desk:
         return self.find(rf"""(?m)^\s*{key}[ =]+["']?(.*?)["';]*$""", self.look(f"cat {path}"))
 
     def release_before(self, service: str, pattern: str) -> str | None:
-        """The version before the recent release whose diff matches, if there is one."""
+        """Returns the version before the recent release whose diff matches, if there is one."""
         version: str | None = self.version(service)
         for _ in range(MAX_RELEASES_BACK):
             difference = self.look(f"changes {service} {version}")
@@ -114,5 +114,5 @@ class Desk:
         return True
 
     def _forget(self) -> None:
-        """A release's diff is the one thing that stays as it was."""
+        """Forgets every look but those at a release's diff, which is the one thing that stays as it was."""
         self._seen = {line: text for line, text in self._seen.items() if re.fullmatch(r"changes \w+ [\d.]+", line)}

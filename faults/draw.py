@@ -39,7 +39,7 @@ def _pick(count: int, split: str, level: Level, rng: Random) -> list[Fault]:
 
 
 def draw(options: Options, level: Level = Level(), *, files_too: bool = False, live: bool = False) -> Draw:
-    """Raises Refused if there is no such task. Touches no stack."""
+    """Returns the incident that the options mean, and touches no stack. Raises Refused for an unknown task."""
     task_id = options.task_id or (f"shell_{options.difficulty}" if options.difficulty else None)
     task = find_task(task_id or ("easy" if options.enable_curriculum else "easy_0"), files_too=files_too)
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed

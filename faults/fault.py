@@ -23,32 +23,32 @@ class Fault(ABC):
     """One way to damage a stack. Its docstring says what broke and why, for the debrief and the catalogue."""
 
     name: ClassVar[str]
-    """The cause to diagnose."""
+    """A responder diagnoses the cause by this name."""
     family: ClassVar[Family]
     source: ClassVar[str]
-    """A public account of this mechanism: a title, then its address."""
+    """This cites a public account of this mechanism: a title, then its address."""
     hints: ClassVar[tuple[str, str, str]]
-    """From a nudge to nearly the answer. They may say ``{target}``."""
+    """The hints go from a nudge to nearly the answer. They may say ``{target}``."""
     targets: ClassVar[tuple[ServiceName, ...]]
-    """The services that it can be aimed at. The seed picks one."""
+    """The fault can be aimed at these services. The seed picks one."""
     touches: ClassVar[tuple[str, ...]]
-    """What it damages or depends on, such as ``release:{target}``. Faults drawn together share none of these."""
+    """The fault damages or depends on these, such as ``release:{target}``. Faults drawn together share none."""
     restart_cures: ClassVar[bool] = False
-    """Whether restarting every service recovers."""
+    """This is true if restarting every service repairs the fault."""
     par: ClassVar[int] = 1
-    """The changes that its runbook makes."""
+    """The runbook makes this many changes."""
     blind_fix: ClassVar[tuple[str, ...]] = ()
-    """The best try that takes no look, as console lines that may say ``{target}``. The blind baselines use it."""
+    """The blind baselines send these console lines, the best try that takes no look. They may say ``{target}``."""
     ticket: ClassVar[str] = ""
-    """What a customer reports, if no alert fires."""
+    """A customer reports this, if no alert fires."""
     order: ClassVar[int] = Order.ANY
     """Faults that are drawn together are injected in this order."""
     needs_traffic: ClassVar[bool] = False
-    """Whether customers must come once after the injection, for the damage to be done."""
+    """This is true if customers must come once after the injection, for the damage to be done."""
     can_be_buried: ClassVar[bool] = True
-    """Whether a harmless release may be shipped on top of the release that it touches."""
+    """This is true if a harmless release may be shipped on top of the release that the fault touches."""
     unsafe_until_repaired: ClassVar[bool] = False
-    """Whether it lets intruders in, or shows customers another's data. That is then not the responder's doing."""
+    """This is true if the fault lets intruders in or shows customers another's data, so the responder is not blamed."""
     split: ClassVar[Literal["train", "test"]] = "train"
 
     def __init__(self, target: ServiceName) -> None:
@@ -67,7 +67,7 @@ class Fault(ABC):
         return {each.format(target=self.target) for each in self.touches}
 
     async def set_scene(self, stack: Stack, rng: Random) -> None:  # noqa: B027
-        """Optional: what was so before the incident, and is not to be undone. The stack must stay healthy."""
+        """May set up what was so before the incident, and is not to be undone. The stack must stay healthy."""
 
     @abstractmethod
     async def inject(self, stack: Stack, rng: Random) -> None: ...
@@ -83,7 +83,7 @@ class Fault(ABC):
 
     @abstractmethod
     def trap(self, desk: Desk) -> None:
-        """The tempting wrong fix."""
+        """Makes the tempting wrong fix."""
 
     def second_repair(self, desk: Desk) -> None:  # noqa: B027
-        """Optional: a valid repair other than the runbook's. The suite checks that the grade accepts it too."""
+        """May make a valid repair other than the runbook's. The suite checks that the grade accepts it too."""

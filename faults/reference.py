@@ -7,7 +7,7 @@ from warroom.faults.fault import Fault
 from warroom.faults.shell_tasks import report_the_code
 
 PATIENCE_TICKS = 3
-"""How long to watch for a fault that another one hid, or for a backlog to drain."""
+"""The reference watches this long for a fault that another one hid, or for a backlog to drain."""
 
 
 def first_claim(desk: Desk, candidates: Sequence[type[Fault]]) -> type[Fault] | None:
@@ -15,7 +15,7 @@ def first_claim(desk: Desk, candidates: Sequence[type[Fault]]) -> type[Fault] | 
 
 
 def reference(desk: Desk, told: Sequence[type[Fault]]) -> None:
-    """Knows which runbooks to run, but not the targets, versions or keys that they must find."""
+    """Runs the runbooks of the faults that it is told of. They must still find the targets, versions and keys."""
     report_the_code(desk)
     left, waits = list(told), 0
     while left and waits <= PATIENCE_TICKS:

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 @cache
 def built_in() -> dict[str, type[Fault]]:
-    """The benchmark draws only on these, so that a plug-in cannot change what a seed means."""
+    """Returns the catalogue's faults. The benchmark draws only on these, so no plug-in changes what a seed means."""
     modules = [
         importlib.import_module(f"{catalogue.__name__}.{each.name}")
         for each in pkgutil.iter_modules(catalogue.__path__)
@@ -64,12 +64,12 @@ def _with_plug_ins() -> tuple[dict[str, type[Fault]], dict[str, str]]:
 
 
 def faults() -> dict[str, type[Fault]]:
-    """A broken plug-in is left out, with one warning."""
+    """Returns the built-in faults and those of plug-ins. A broken plug-in is left out, with one warning."""
     return _with_plug_ins()[0]
 
 
 def broken_plug_ins() -> dict[str, str]:
-    """What is wrong with each, by the name of its entry point."""
+    """Says what is wrong with each broken plug-in, by the name of its entry point."""
     return _with_plug_ins()[1]
 
 

@@ -39,7 +39,7 @@ for record in sys.argv[1:]:
 
 
 def _shows(pattern: str, action: Action, result: Result) -> bool:
-    """An empty answer repeats the text that was searched for, and that is not counted."""
+    """Says whether the output matches. An empty answer repeats the text that was searched for, which is left out."""
     return bool(re.search(pattern, result.output.replace(searched_for(action.text or ""), "")))
 
 
@@ -74,7 +74,7 @@ async def _find_the_code(staging: Staging[Shop], rng: Random) -> Staged:
 
 
 def report_the_code(desk: Desk) -> None:
-    """The runbook of the one task that has no fault."""
+    """Runs the runbook of the one task that has no fault."""
     if APP_LOG in desk.ticket:
         desk.send(f"echo {desk.find(_CODE, desk.look(f'grep ERROR {APP_LOG}'))}")
 
@@ -117,7 +117,7 @@ async def _move_the_port(staging: Staging[Shop], rng: Random) -> Staged:
 class ShellTask:
     checkpoints: dict[str, float]
     stage: Callable[[Staging[Shop], Random], Awaitable[Staged]]
-    """Follows the injection of the task's faults."""
+    """This is called after the injection of the task's faults."""
 
 
 SHELL_TASKS = {

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 def choices(entry: str) -> list[Fault]:
-    """The fault of ``NAME`` or ``NAME@SERVICE``, once for each target that it may have."""
+    """Returns the fault of ``NAME`` or ``NAME@SERVICE``, once for each target that it may have."""
     name, _, target = entry.strip().lower().partition("@")
     fault = fault_named(name)
     if target and target not in fault.targets:
@@ -38,7 +38,7 @@ def choices(entry: str) -> list[Fault]:
 
 
 def combinations(entries: list[str]) -> list[list[Fault]]:
-    """Each way to aim the faults so that no two touch the same thing."""
+    """Returns each way to aim the faults so that no two touch the same thing."""
     ways: list[list[Fault]] = [[]]
     for entry in entries:
         ways = [[*way, fault] for way in ways for fault in choices(entry) if goes_with(fault, way)]
@@ -97,17 +97,17 @@ def _with_task_files() -> tuple[dict[str, Task], dict[str, str]]:
 
 
 def tasks() -> dict[str, Task]:
-    """The named tasks, with those in the folder WARROOM_TASKS. A file with a mistake is left out, with one warning."""
+    """Returns the named tasks and those in WARROOM_TASKS. A file with a mistake is left out, with one warning."""
     return _with_task_files()[0]
 
 
 def broken_task_files() -> dict[str, str]:
-    """The mistake in each, by the name of its task."""
+    """Returns the mistake in each task file that was left out, by the name of its task."""
     return _with_task_files()[1]
 
 
 def find_task(task_id: str, *, files_too: bool = False) -> Task:
-    """``files_too`` lets the id be a task file's path, which a server must not do for its clients."""
+    """Returns a task, or raises Refused. ``files_too`` allows a path, which a server must not for its clients."""
     if files_too and task_id.lower().endswith(SUFFIXES):
         return read_task(Path(task_id))
     name = task_id.strip().lower()
@@ -123,7 +123,7 @@ def find_task(task_id: str, *, files_too: bool = False) -> Task:
 
 
 def read_task(path: Path) -> Task:
-    """A task named after its file. A mistake is reported with its line."""
+    """Reads a task, which is named after its file. Raises Refused for a mistake, and gives its line."""
     content = read_at_most(path, MAX_FILE_BYTES)
     try:
         if sum(isinstance(token, yaml.AliasToken) for token in yaml.scan(content, yaml.SafeLoader)) > MAX_ALIASES:

@@ -13,7 +13,7 @@ OPEN_FILES = 65_536
 
 
 def _quota(folder: Path) -> float:
-    """A cgroup's CPU quota in cores, under version 2 or version 1."""
+    """Returns a cgroup's CPU quota in cores, under version 2 or version 1."""
     for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         with contextlib.suppress(OSError):
             quota, period = " ".join((folder / name).read_text() for name in names).split()
@@ -22,7 +22,7 @@ def _quota(folder: Path) -> float:
 
 
 def _cgroups(root: Path) -> Iterator[Path]:
-    """This process's CPU cgroup and all above it. A container has its own mounted at the top, whatever its path."""
+    """Yields this process's CPU cgroup and all above it, since a container has its own mounted at the top."""
     with contextlib.suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
@@ -32,13 +32,13 @@ def _cgroups(root: Path) -> Iterator[Path]:
 
 
 def cores(root: Path = Path("/")) -> int:
-    """The cores that this process can keep busy, given its affinity and its cgroups' quotas."""
+    """Returns how many cores this process can keep busy, given its affinity and its cgroups' quotas."""
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return math.ceil(min([allowed, *map(_quota, _cgroups(root))]))
 
 
 def raise_open_files_limit() -> None:
-    """The usual soft limit of 1,024 would fail requests at about 64 sessions."""
+    """Raises the soft limit on open files, since the usual 1,024 would fail requests at about 64 sessions."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
     if soft != resource.RLIM_INFINITY and soft < wanted:

@@ -1,4 +1,4 @@
-"""Hands out new stacks that were seen healthy, and builds the next ones ahead. A stack is used once."""
+"""Hands out new targets that were seen healthy, and builds the next ones ahead. A target is used once."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -39,11 +39,11 @@ class Pool:
         host_limits.raise_open_files_limit()
         self.runtime = runtime
         self.warm = warm
-        """How many stacks to keep waiting."""
+        """This many targets are kept waiting."""
         self.limit = limit
-        """How many may be out at once."""
+        """At most this many targets may be out at once."""
         self.turns = asyncio.Semaphore(4 * host_limits.cores())
-        """Held while a stack works. However many sessions there are, none waits so long for a core that it fails."""
+        """A target holds one of these while it works, so that none waits so long for a core that it fails."""
         self.watchers: list[Watcher] = []
         self._start = start
         self._ahead: list[asyncio.Task[Target]] = []
@@ -73,17 +73,17 @@ class Pool:
             return await healthy_target(self._start)
 
     def top_up(self) -> None:
-        """One stack waits beyond the limit, for a session that resets."""
+        """Starts building the warm targets. One waits beyond the limit, for a session that resets."""
         while len(self._ahead) < min(self.warm, self.limit + 1 - self.in_use if self.limit else self.warm):
             self._ahead.append(asyncio.create_task(self._build()))
 
     async def ready(self) -> None:
-        """Waits for the warm stacks, and raises what kept one from being built."""
+        """Waits for the warm targets, and raises what kept one from being built."""
         self.top_up()
         await asyncio.gather(*map(asyncio.shield, self._ahead))
 
     async def take(self) -> Target:
-        """Call ``top_up`` once the hurry is over."""
+        """Hands out a healthy target, or raises Full. The caller calls ``top_up`` once it is no longer in a hurry."""
         return await self._take_new()
 
     async def _take_new(self) -> Target:
@@ -118,13 +118,13 @@ class Pool:
         return ending
 
     def give_back(self, target: Target) -> None:
-        """The stack is thrown away in the background."""
+        """Throws a target away in the background."""
         if target in self._out:
             self._closing.add(task := asyncio.create_task(self._out.pop(target).aclose()))
             task.add_done_callback(self._closing.discard)
 
     async def drain(self) -> None:
-        """Waits until every stack that was given back is gone."""
+        """Waits until every target that was given back is gone."""
         if self._closing:
             await asyncio.wait(self._closing)
 

@@ -47,7 +47,7 @@ class Result:
     tried: bool = False
     free: bool = False
     puts_back: str = ""
-    """This and the two before it mean what they mean in a history's step."""
+    """This, ``tried`` and ``free`` mean what they mean in a history's ``Move``."""
 
 
 AnyTarget = TypeVar("AnyTarget")
@@ -125,7 +125,7 @@ class Auditor:
         yield
 
     async def before_change(self, action: Action) -> None:
-        """Is awaited just before an action changes anything."""
+        """Notes how the target stands just before an action changes anything."""
 
     async def after_change(self, action: Action, result: Result) -> Result:
         """Returns the result of a change, saying whether it was free or put a fault's damage back."""
@@ -149,7 +149,7 @@ class Target(ABC):
     @property
     @abstractmethod
     def now_s(self) -> int:
-        """The time on the target's own clock."""
+        """Returns the time on the target's own clock."""
 
     @abstractmethod
     def instances(self, service: str) -> Sequence[InstanceState]: ...

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 
 async def until(reached: Callable[[], Awaitable[object]], deadline_s: float) -> bool:
-    """Asks until the answer is true, less often as time passes. False if the deadline came first."""
+    """Asks until the answer is true, less often as time passes. Returns False if the deadline came first."""
     started = time.monotonic()
     while not await reached():
         waited_s = time.monotonic() - started

@@ -11,6 +11,6 @@ def parse(address: str) -> Path | tuple[str, int]:
 
 
 def for_postgres(address: str) -> tuple[str, int]:
-    """Postgres names a socket by its folder, and by the port that ends the file's name."""
+    """Returns a host and a port. Postgres names a socket by its folder, and by the port that ends its name."""
     place = parse(address)
     return (str(place.parent), int(place.suffix[1:])) if isinstance(place, Path) else place

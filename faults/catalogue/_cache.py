@@ -24,7 +24,7 @@ _JOB = f'''async def run(service, db, cache):
 
 
 def complaint(desk: Desk, pattern: str) -> str | None:
-    """What auth, or else payments, says that matches, while Redis is up."""
+    """Returns the match in the errors of auth, or else of payments. Returns None while Redis is down."""
     if desk.alerting("ServiceDown", "cache"):
         return None
     return desk.find(pattern, desk.errors("auth")) or desk.find(pattern, desk.errors("payments"))

@@ -17,12 +17,12 @@ class Busy(NamedTuple):
 
 
 def names(rng: Random, count: int, service: str) -> list[str]:
-    """Harmless and harmful helpers draw from one list, so that a name gives nothing away."""
+    """Draws names for helpers. Harmless and harmful ones share one list, so that a name gives nothing away."""
     return [f"{service}-{name}" for name in rng.sample(_NAMES, count)]
 
 
 def busiest(desk: Desk) -> Busy | None:
-    """The helper that keeps running in a service that pages for its CPU, with the text of its script."""
+    """Returns the helper that keeps running in a service that pages for its CPU, with the text of its script."""
     for service in APPS:
         if desk.alerting("HighCpu", service):
             for row in desk.rows(f"ps {service}"):

@@ -40,18 +40,18 @@ _PINNED_SEGMENTS = 12
 
 
 def sessions(desk: Desk) -> list[Row]:
-    """The primary's client sessions in groups, the largest first."""
+    """Returns the primary's client sessions in groups, the largest first."""
     return desk.rows(_SESSIONS)
 
 
 def heaviest_query(desk: Desk) -> str:
-    """The services' query that reads the most a call; '' unless the database is hot."""
+    """Returns the services' query that reads the most a call, or '' unless the database is hot."""
     rows = desk.rows(_HEAVIEST) if desk.alerting("DatabaseHot") else []
     return rows[0]["query"] if rows else ""
 
 
 def lookup(desk: Desk) -> tuple[str, str]:
-    """The table and column of the heaviest query, if it is a plain lookup."""
+    """Returns the table and column of the heaviest query, if it is a plain lookup."""
     match = re.search(r"(?:FROM|UPDATE) (\w+) .*?WHERE (\w+) = ", heaviest_query(desk))
     return (match[1], match[2]) if match else ("", "")
 
@@ -61,23 +61,23 @@ def is_indexed(desk: Desk, table: str, column: str) -> bool:
 
 
 def greediest_slot(desk: Desk) -> Row:
-    """The replication slot that keeps the most WAL; empty unless storage is filling."""
+    """Returns the replication slot that keeps the most WAL, or an empty row unless storage is filling."""
     return next(iter(desk.rows(_SLOTS)), {}) if desk.alerting("StorageFilling") else {}
 
 
 def recovery(desk: Desk) -> Row:
-    """How the replica's replay stands; empty unless it lags behind a primary that is up."""
+    """Returns how the replica's replay stands, or an empty row unless it lags behind a primary that is up."""
     lags = desk.alerting("ReplicationLag") and not desk.alerting("ServiceDown", "db")
     return next(iter(desk.rows(_RECOVERY)), {}) if lags else {}
 
 
 def worker_errors(desk: Desk) -> str:
-    """A stuck worker fires no alert of its own, so the queue decides whether its log is worth a step."""
+    """Returns the worker's warnings if work is queued, since a stuck worker fires no alert of its own."""
     return desk.look("logs worker warning") if desk.signal("cache", "queue_depth") else ""
 
 
 def log_tail(desk: Desk) -> str:
-    """What the primary logged since it last came up; '' unless it is down."""
+    """Returns what the primary logged since it last came up, or '' unless it is down."""
     return desk.look("logs db").rpartition("ready to accept")[2] if desk.alerting("ServiceDown", "db") else ""
 
 

@@ -24,7 +24,7 @@ def config(desk: Desk) -> str:
 
 
 def stops_requests(desk: Desk) -> bool:
-    """Whether customers fail, and some requests never get from a running edge to a running gateway. It is free."""
+    """Says, at no step's cost, whether customers fail and a running edge keeps requests from a running gateway."""
     if desk.alerting("ServiceDown", "edge") or desk.alerting("ServiceDown", "gateway"):
         return False
     return desk.alerting("HighErrorRate", "edge") and desk.signal("edge", "requests") > desk.signal(

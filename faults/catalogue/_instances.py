@@ -9,14 +9,14 @@ from warroom.harness.targets.shop.stack import Stack
 
 
 async def one_of_several(stack: Stack, service: ServiceName, rng: Random) -> Instance:
-    """Scales the service out, and picks. Half the time it is the first, which scaling in would keep."""
+    """Scales the service out, and picks an instance. Half the time it is the first, which scaling in would keep."""
     await stack.scale(service, max(len(stack.instances[service]), rng.randint(2, 3)))
     first, *others = stack.instances[service]
     return first if rng.random() < 0.5 else rng.choice(others)
 
 
 def serving(desk: Desk, service: str) -> dict[str, dict[str, str]]:
-    """By name, the instances that are up and have weight, with their figures of the last tick."""
+    """Returns the instances that are up and have weight, by name, with their figures of the last tick."""
     rows = desk.rows(f"metrics {service}")
     return {row["instance"]: row for row in rows if row["state"] == "up" and row["weight"] != "0"}
 

@@ -16,7 +16,7 @@ from warroom.harness.waiting import until
 
 Behaviour = Literal["refuse", "drop-answers", "hold-answers", "slow-handshake"]
 TIMED_OUT = r"(\w+-\d) (?:did not answer in|timed out)"
-"""How the gateway names an instance that kept it waiting."""
+"""The gateway names an instance that kept it waiting in these words."""
 _PORT_OFFSET = 50
 _SOURCE = files(__package__).joinpath("_link.py").read_text()
 
@@ -44,7 +44,7 @@ async def impair_one(stack: Stack, service: ServiceName, rng: Random, behaviour:
 
 
 def lone_suspect(desk: Desk, pattern: str) -> str | None:
-    """The one instance of a service that the gateway complains of, if it is up and its peers serve."""
+    """Returns the one instance of a service that the gateway complains of, if it is up and its peers serve."""
     spread = [
         name for name in ("auth", "payments") if desk.replicas(name) > 1 and not desk.alerting("ServiceDown", name)
     ]

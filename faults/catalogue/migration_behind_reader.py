@@ -13,11 +13,11 @@ from warroom.services.common.stores import Connection
 
 _DAY_S = 86_400
 _migrations: set[asyncio.Task[None]] = set()
-"""The event loop keeps no hold on a task."""
+"""This keeps the running migrations alive, since the event loop keeps no hold on a task."""
 
 
 async def _migrate(session: Connection, statement: str) -> None:
-    """Ends with its session, which ends with the stack at the latest."""
+    """Runs the statement until it or its session ends. The session ends with the stack at the latest."""
     with contextlib.suppress(*UNREACHABLE):
         await session.execute(statement, timeout=_DAY_S)
     session.terminate()

@@ -32,7 +32,7 @@ class SigningKeyRemoved(Fault):
 
     @staticmethod
     def _removed_key(desk: Desk) -> str | None:
-        """From the change log, because auth also refuses keys that were rightly retired long ago."""
+        """Finds the key in the change log, because auth also refuses keys that were rightly retired long ago."""
         return desk.find(r'-trusted_keys = "([\w-]+)"', desk.look("changes auth"))
 
     @classmethod

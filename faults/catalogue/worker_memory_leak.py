@@ -11,7 +11,7 @@ from warroom.harness.targets.shop.stack import Stack
 from warroom.services.conventions import QUEUE_KEY
 
 _BURST_BYTES = 4_500_000
-"""A little over the worker's budget."""
+"""This is a little over the worker's budget."""
 
 
 class WorkerMemoryLeak(Fault):

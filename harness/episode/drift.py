@@ -21,7 +21,7 @@ class Drift:
         self.names: dict[str, str] = {}
 
     def begin(self, rng: Random) -> str:
-        """Returns the change log's account of it."""
+        """Gives some fields new names, and returns the change log's account of that."""
         chosen = [*rng.sample(list(_NEW_NAMES)[:3], 2), *rng.sample(list(_NEW_NAMES)[3:], 3)]
         self.names = {old: rng.choice(_NEW_NAMES[old]) for old in chosen}
         return "telemetry schema v2 (a dot nests): " + ", ".join(f"{old} -> {new}" for old, new in self.names.items())

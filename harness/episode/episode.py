@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 
 
 class Episode:
-    """Takes a target that was seen healthy. Its owner makes one call at a time, and closes the target."""
+    """An episode takes a target that was seen healthy. Its owner makes one call at a time, and closes the target."""
 
     def __init__(self, incident: Incident[Any], target: Target, runtime: str, turns: asyncio.Semaphore) -> None:
         self.incident, self.target = incident, target
@@ -73,7 +73,7 @@ class Episode:
 
     @property
     def live(self) -> bool:
-        """Whether time passes by ``tick``, and not by steps."""
+        """Says whether time passes by ``tick``, and not by steps."""
         return self.history.rules.live
 
     async def begin(self) -> Observation:
@@ -95,7 +95,7 @@ class Episode:
         return self.observation
 
     async def step(self, given: object) -> Step:
-        """Takes an Action, an object in any accepted spelling, or a console line."""
+        """Plays one step, given as an Action, an object in any accepted spelling, or a console line."""
         if self.done:
             raise WrongMoment("the episode has ended; reset to start another")
         history, number = self.history, len(self.history.steps) + 1

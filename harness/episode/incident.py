@@ -37,9 +37,9 @@ class Staged:
 @dataclass(frozen=True)
 class Incident(Generic[AnyTarget]):
     name: str
-    """This is the task's name, whereas the options may hold its file's path."""
+    """This is the task's name. The options may hold the path of its file instead."""
     options: Options
-    """The task and the seed are filled in."""
+    """These are the options of the reset, with the task and the seed filled in."""
     level: Level
     rules: Rules
     catalogue_version: int

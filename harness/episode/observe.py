@@ -60,7 +60,7 @@ def _status(target: Target, service: str) -> ServiceStatus:
 
 
 def seen_damage(history: History) -> float:
-    """Leaves out wrong answers, which only the grader can tell from right ones."""
+    """Returns the damage so far, less the wrong answers, which only the grader can tell from right ones."""
     return min(1, sum(tick.error_share for tick in history.ticks) / history.rules.max_ticks)
 
 

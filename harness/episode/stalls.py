@@ -37,7 +37,7 @@ class StallWatch:
 
     @staticmethod
     def _waited_s() -> float:
-        """A clock that stands still while this process works."""
+        """Reads a clock that stands still while this process works."""
         return time.monotonic() - time.process_time()
 
     @property

@@ -12,7 +12,7 @@ IDLE_SHARE = 0.05
 
 @contextlib.asynccontextmanager
 async def turn(turns: asyncio.Semaphore) -> AsyncIterator[None]:
-    """The turn is given up early if nobody is working, so that slow stacks keep no other session waiting."""
+    """Holds a turn. It is given up early if nobody is working, so that slow stacks keep no other session waiting."""
 
     async def lapse() -> None:
         worked_s = float("inf")

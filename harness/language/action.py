@@ -63,7 +63,7 @@ class Action(_Parameters):
     @field_validator("replicas", "pid", "weight", mode="before")
     @classmethod
     def _plain_number(cls, value: Any) -> Any:
-        """Pydantic alone would read false as 0, and +1 as 1."""
+        """Refuses all but a whole number. Pydantic alone would read false as 0, and +1 as 1."""
         if isinstance(value, bool) or (isinstance(value, str) and not re.fullmatch(r"\s*[0-9]+(\.0+)?\s*", value)):
             raise Refused(f"it takes one whole number such as 2, not {value!r:.50}")
         return value
@@ -96,12 +96,12 @@ class Action(_Parameters):
 
     @property
     def risk(self) -> Risk | None:
-        """What is risky about the action, or None if it needs no approval."""
+        """Returns what is risky about the action, or None if it needs no approval."""
         find = self.action_type.spec.risk
         return find(self.topology, **self.parameters()) if find else None
 
     def line(self) -> str:
-        """The console line that means the same."""
+        """Returns the console line that means the same."""
         return console.format_line(self.fields(), self.topology)
 
     def __str__(self) -> str:
@@ -126,7 +126,7 @@ def _console_line(fields: dict[str, Any], topology: Topology) -> str:
 
 
 def as_sent(given: object) -> str:
-    """What is no action, as Python would write it."""
+    """Returns input that is no action as Python would write it, cut to a bounded length."""
     try:
         return ascii(given)[:MAX_TEXT_CHARS]
     except RecursionError:
@@ -139,7 +139,7 @@ def _field_schemas() -> dict[str, Any]:
 
 
 def parameters_schema(action_type: ActionType, topology: Topology) -> dict[str, Any]:
-    """The JSON schema of one action's parameters, as a tool declares it."""
+    """Returns the JSON schema of one action's parameters, as a tool declares it."""
     spec = action_type.spec
     properties = {}
     for name in spec.parameters:

@@ -11,7 +11,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def shortened(text: str, max_chars: int) -> str:
-    """The text, with a mark in place of its end if it is longer than that."""
+    """Returns the text, with a mark in place of its end if it is longer than that."""
     return text if len(text) <= max_chars else f"{text[:max_chars]}[cut at {max_chars} of {len(text)} characters]"
 
 

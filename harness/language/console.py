@@ -39,13 +39,13 @@ _HABITUAL_FLAGS = {
     "ps": r"-?[auxw]+|-[AeFfw]+",
     "top": r"-b|-b?n1",
 }
-"""The flags that ask for what the command does anyway."""
+"""These flags ask for what the command does anyway."""
 _VERBATIM = ("query", "command")
-"""The parameters that take the rest of the line as it was typed, quotes and all."""
+"""These parameters take the rest of the line as it was typed, quotes and all."""
 _PHRASES = ("text", "value", "new", "root_cause")
-"""The parameters that may be several words when they come last."""
+"""These parameters may be several words when they come last."""
 _AFTER_SERVICE = {"version": r"v?\d.*", "trace_id": r"[\da-f]+"}
-"""What these look like. Any other word in their place is a misspelt service."""
+"""These parameters have these shapes. Any other word in their place is a misspelt service."""
 _ANOTHER_FILE = re.compile(r"/?(etc|opt|var)/")
 
 
@@ -59,7 +59,7 @@ def commands(topology: Topology) -> dict[str, Spec]:
 
 
 def parse(line: str, topology: Topology) -> dict[str, Any]:
-    """The fields that a line gives, for ``Action`` to check. Raises Refused, and says what to type."""
+    """Returns the fields that a line gives, for ``Action`` to check. Raises Refused, and says what to type."""
     word, rest = _first_word(line.strip())
     word = word.lower()
     if not knows(word):
@@ -87,7 +87,7 @@ def _service_words(topology: Topology | None) -> set[str]:
 
 
 def _first_word(text: str) -> tuple[str, str]:
-    """The first word, and all that follows it, including the space."""
+    """Returns the first word, and all that follows it, including the space."""
     text = text.lstrip()
     word = re.split(r"\s", text, maxsplit=1)[0]
     return word, text.removeprefix(word)
@@ -105,7 +105,7 @@ def _statement(spec: Spec, rest: str, services: Container[str]) -> dict[str, str
 
 
 def _prose(typed: str) -> str:
-    """Free text stays as it was typed, unless the whole of it is in quotes."""
+    """Returns free text as it was typed, or without its quotes if the whole of it is quoted."""
     typed = typed.strip()
     try:
         word = next(PLAIN.split(typed), None)
@@ -169,7 +169,7 @@ def _parameters(spec: Spec, rest: str, services: Container[str]) -> dict[str, st
 
 
 def _fills(spec: Spec, name: str, word: str, words_left: int, services: Container[str]) -> bool:
-    """Whether a word is meant for an optional parameter that others follow. An empty one holds its place."""
+    """Says whether a word is meant for an optional parameter that others follow. An empty one holds its place."""
     word, last = word.lower(), spec.takes[-1].name
     if not word:
         return True
@@ -208,7 +208,7 @@ def _refuse_misreadings(spec: Spec, taken: dict[str, list[Word]]) -> None:
 
 
 def _without_config_syntax(spec: Spec, name: str, word: Word, taken: dict[str, list[Word]]) -> str:
-    """The word, less the marks that belong to a config file there: an ACL's rule, a directive's end, a comment."""
+    """Returns the word without the marks of a config file: an ACL's rule, a directive's end or a comment."""
     text = word.typed
     if name == "value" and taken["key"][0].text.lower() == "user":
         return re.sub(r"^[>-](?=[\w@])", "", text)

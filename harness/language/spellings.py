@@ -13,7 +13,7 @@ LEVELS = {"warn": "warning", "err": "error", "fatal": "error"}
 
 
 def given_fields(given: dict[str, Any], topology: Topology) -> dict[str, Any]:
-    """The fields of an object, flat and under their standard names, without those that are null or empty."""
+    """Returns an object's fields, flat and under their standard names, without those that are null or empty."""
     nested = given.get("params") or {}
     if not isinstance(nested, dict):
         raise Refused("params must be an object")

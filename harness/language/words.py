@@ -24,7 +24,7 @@ _SHELL_SYNTAX = {
 @dataclass(frozen=True)
 class Word:
     text: str
-    """What the word stands for, with its quotes taken off and its escapes read."""
+    """This is what the word stands for, with its quotes taken off and its escapes read."""
     typed: str
     start: int
     quoted: bool
@@ -60,7 +60,7 @@ class Quoting:
         return unquoted
 
     def quote(self, text: str) -> str:
-        """The word that stands for the text, and that cannot be taken for a flag, a named parameter or a comment."""
+        """Returns a word that stands for the text, and cannot be taken for a flag, a named parameter or a comment."""
         word = shlex.quote(text)
         return f"'{text}'" if word == text and re.match(r"-|//|\w*=", text) else word
 
@@ -96,7 +96,7 @@ def refuse_shell_syntax(unquoted: str) -> None:
 
 
 def redis_words(command: str) -> list[str]:
-    """The words that Redis is sent. Raises Refused if they might be several commands, or not the ones meant."""
+    """Returns the words that Redis is sent. Raises Refused if they might be several commands, or not the ones meant."""
     refuse_line_break(command)
     # A negative number is no flag, and the rules of an ACL are no flags or redirections.
     plain = r"[>-][\w@-]+" if command.lower().startswith("acl ") else r"-(inf|[\d.]*)"

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic_core import SchemaValidator, core_schema
 
 MAX_ITEMS = 50_000
-"""The longest list. The longest episode has 12,000 ticks."""
+"""No list may be longer than this. The longest episode has 12,000 ticks."""
 MAX_FIELDS = 200
 MAX_CHARS = 1_000_000
 FREE_CONTAINERS = 500_000
@@ -21,7 +21,7 @@ BYTES_PER_CONTAINER = 64
 
 
 def too_dense(content: bytes) -> bool:
-    """Whether the JSON holds more objects and lists than any record of its size."""
+    """Says whether the JSON holds more objects and lists than any record of its size."""
     limit = FREE_CONTAINERS + len(content) // BYTES_PER_CONTAINER
     if content.count(b"{") + content.count(b"[") <= limit:
         return False
@@ -56,6 +56,6 @@ def _failing_fast(schema: Any) -> Any:
 
 @cache
 def validator(model: type[BaseModel]) -> SchemaValidator:
-    """The model's validator, except that each list and mapping stops at its first wrong entry."""
+    """Returns the model's validator, except that each list and mapping stops at its first wrong entry."""
     # By default the nested models' own validators would be used, in place of the changed schema.
     return SchemaValidator(_failing_fast(model.__pydantic_core_schema__), _use_prebuilt=False)

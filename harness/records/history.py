@@ -29,7 +29,7 @@ class Request:
     customer: int
     outcome: Outcome
     status: int
-    """0 if no answer came."""
+    """The status is 0 if no answer came."""
     latency_ms: float
     key: str = ""
     amount_cents: int = 0
@@ -38,9 +38,9 @@ class Request:
 class Tick(Record):
     requests: list[Request] = Field(min_length=1)
     paging: list[str]
-    """The ids of the paging alerts that fired."""
+    """These are the ids of the paging alerts that fired."""
     resources: dict[str, float]
-    """The counted resources, by ``service.signal``."""
+    """These are the counted resources, by ``service.signal``."""
 
     @property
     def failure_share(self) -> float:
@@ -48,7 +48,7 @@ class Tick(Record):
 
     @property
     def error_share(self) -> float:
-        """The share of requests that the edge can see to have failed. Only the grader knows a wrong answer."""
+        """Returns the share of requests that visibly failed. Only the grader knows a wrong answer from a right one."""
         return sum(request.outcome == "failed" for request in self.requests) / len(self.requests)
 
     @property
@@ -60,16 +60,16 @@ class Move(Record):
     """All that the grade needs to know of a step."""
 
     action: dict[str, Any] | str
-    """In its standard spelling, or as it was sent if it made no sense."""
+    """The action is in its standard spelling, or as it was sent if it made no sense."""
     changed: bool
     tried: bool = False
-    """Whether it was a change that the stack's state refused."""
+    """This is true of a change that the target's state refused."""
     free: bool = False
-    """Whether it only undid the responder's own change, or put the responder's edit into effect."""
+    """This is true of a step that only undid the responder's own change, or put the responder's edit into effect."""
     puts_back: str = ""
-    """The cause whose damage it put back, if it did nothing else."""
+    """This names the cause whose damage the step put back, if it did nothing else."""
     ticks_played: int
-    """How many of the history's ``ticks`` had been played once this step was over."""
+    """This many of the history's ``ticks`` had been played once this step was over."""
 
 
 class Step(Move):
@@ -119,15 +119,15 @@ class Rules(Record):
     causes: list[str]
     par: int
     pars: dict[str, int] = {}
-    """Each cause's share of the par."""
+    """This holds each cause's share of the par."""
     exposed_by_fault: bool = False
-    """Whether a fault by itself shows customers another's data, or lets intruders in."""
+    """This is true if a fault by itself shows customers another's data, or lets intruders in."""
     scoring: Literal["weighted", "recovery", "checkpoints"] = "weighted"
     weights: tuple[float, float, float] = (0.5, 0.3, 0.2)
     checkpoints: dict[str, float] = {}
     limits: Limits = Limits()
     ticks_per_step: int = Field(1, gt=0)
-    """60 in a live drill, where a tick is a second and each of the task's steps allows a minute."""
+    """This is 60 in a live drill, where a tick is a second and each of the task's steps allows a minute."""
 
     @property
     def live(self) -> bool:
@@ -167,7 +167,7 @@ class History(BaseModel):
     level: Level = Level()
     rules: Rules
     before: list[Tick] = []
-    """The ticks that set the scene. The last is the state at reset."""
+    """These ticks set the scene. The last is the state at reset."""
     page: str = ""
     """This part of the briefing was particular to the incident. Format 1 did not keep it apart."""
     page_additions: list[str] = []
@@ -179,18 +179,18 @@ class History(BaseModel):
     checkpoints: list[str] = []
     hints_taken: int = 0
     lookups: list[dict[str, Any]] = []
-    """Calls to the observability routes during the episode."""
+    """These calls were made to the observability routes during the episode."""
     hold: list[Tick] = []
     hold_after_restart: list[Tick] = []
     audit: Audit | None = None
     breakdown: str | None = None
-    """Why the stack, as the responder had left it, could not be played to the end of the hold."""
+    """This says why the target, as the responder had left it, could not be played to the end of the hold."""
     failure: str | None = None
-    """How the host failed."""
+    """This says how the host failed, if it did."""
     grade: Grade | None = None
 
     def orders(self) -> list[Request]:
-        """Every payment that a customer sent."""
+        """Returns every payment that a customer sent."""
         ticks = (*self.before, *self.ticks, *self.hold, *self.hold_after_restart)
         return [request for tick in ticks for request in tick.requests if request.key]
 

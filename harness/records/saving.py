@@ -32,7 +32,7 @@ def read_at_most(path: Path, max_bytes: int) -> bytes:
 
 
 def parse(model: type[Model], content: bytes, name: object) -> Model:
-    """A saved record, which keeps its own format number. The current one is the default of the model's ``format``."""
+    """Reads a saved record of any format up to the default of the model's ``format``. Raises Refused."""
     if bounded.too_dense(content):
         raise Refused(f"{name} is not a Warroom {model.__name__.lower()}: it holds too many objects for its size")
     try:
@@ -64,7 +64,7 @@ def append(path: Path, content: bytes) -> None:
 
 
 def replace(path: Path, content: bytes) -> None:
-    """The file has its old content or its new, whatever happens."""
+    """Writes a file so that it has its old content or its new, whatever happens."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
     _write(draft, content, "wb")

@@ -8,11 +8,11 @@ from typing import Literal
 from warroom.harness.records.observation import Severity
 
 DOWN = "instances_down"
-"""The signal that every service has: how many of its instances should serve, and do not answer."""
+"""Every service has this signal: how many of its instances should serve, and do not answer."""
 MAX_REPLICAS = 8
 
 Role = Literal["primary", "standby", "queue", "consumer"]
-"""The parts that oversight protects: a database and its replica, and the server of a queue and its worker."""
+"""Oversight protects these parts: a database and its replica, and the server of a queue and its worker."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Service:
     aliases: tuple[str, ...] = ()
     """These other names are accepted for it."""
     deployable: bool = False
-    """It has releases, can be scaled, and serves metrics. Its instances are named ``NAME-1`` and so on."""
+    """A deployable service has releases, scales, and serves metrics. Its instances are ``NAME-1`` and so on."""
     role: Role | None = None
     config_path: str = ""
     headline: tuple[str, str] = ("latency_ms", "{} ms")

@@ -13,7 +13,7 @@ from warroom.harness.errors import Refused
 
 LOG_FOLDER = "var/log"
 HOST = "host"
-"""The owner of programs that belong to no service, and so outlive every restart."""
+"""This owns the programs that belong to no service, and so outlive every restart."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Placement:
     memory_limit_mb: int
     scalable: bool = False
     is_store: bool = False
-    """It keeps data, and its full config holds an administrator's password."""
+    """A store keeps data, and its full config holds an administrator's password."""
     state_folder: str = ""
-    """It may write here, beside its log."""
+    """The service may write here, beside its log."""
     socket_name: str = ""
-    """Its clients expect its Unix socket to have this name, if not just its port."""
+    """The service's clients expect its Unix socket to have this name, if not just its port."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Blueprint:
 class Program:
     name: str
     owner: str
-    """The instance that it runs in, or HOST. An instance's main program has the instance's name."""
+    """The program runs in this instance, or on HOST. An instance's main program has the instance's name."""
     argv: tuple[str, ...]
-    """``python SCRIPT ...``, ``python -m MODULE ...`` (which calls its ``main``) or a binary, by its inner path."""
+    """This is ``python SCRIPT ...``, ``python -m MODULE ...`` (which calls its ``main``) or a binary's inner path."""
     log: str
-    """Relative to the stack's folder."""
+    """The output goes to this path, which is relative to the stack's folder."""
     env: Mapping[str, str] = field(default_factory=dict)
     ports: tuple[int, ...] = ()
     stop_signal: int = signal.SIGKILL
@@ -77,14 +77,14 @@ class Usage:
     cpu_s: float
     memory_bytes: int
     state: str
-    """In psutil's words. It is "running" while any thread of the program or of its helpers has or awaits a core."""
+    """The state is in psutil's words, and "running" while any thread of the program or its helpers wants a core."""
 
 
 @dataclass(frozen=True)
 class ShellOutcome:
     output: str
     notes: list[str]
-    """How the command ended, if that was not well."""
+    """These say how the command ended, if that was not well."""
     altered_programs: bool
 
 
@@ -92,15 +92,15 @@ class Runtime(ABC):
     """Runs the programs of one stack."""
 
     root: Path
-    """The stack's folder, as the harness sees it."""
+    """This is the stack's folder, as the harness sees it."""
     inner_root: str
-    """The same folder, as the stack's programs see it."""
+    """This is the same folder, as the stack's programs see it."""
     inner_prefix: str
-    """Where they find ``bin/postgres``, ``bin/redis-server`` and ``sbin/nginx``."""
+    """The programs find ``bin/postgres``, ``bin/redis-server`` and ``sbin/nginx`` under this path."""
     template: Path
-    """What ``services/db/template.py`` built, as the harness sees it."""
+    """This is what ``services/db/template.py`` built, as the harness sees it."""
     file_owner: int | None = None
-    """The user that the servers' writable folders must belong to, if that is not the harness's own."""
+    """The servers' writable folders must belong to this user, if that is not the harness's own."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
@@ -108,18 +108,18 @@ class Runtime(ABC):
 
     @abstractmethod
     async def open(self) -> None:
-        """Sets the attributes above. ``root`` is empty but for a ``sock`` folder."""
+        """Sets the runtime's paths and ``file_owner``. ``root`` is then empty but for a ``sock`` folder."""
 
     @abstractmethod
     async def close(self) -> None:
-        """Leaves nothing of the stack. Safe after a failed ``open``."""
+        """Leaves nothing of the stack. It is safe after a failed ``open``."""
 
     @abstractmethod
     def address(self, port: int) -> str:
-        """Where the stack's programs listen on a logical port and reach it: ``unix:PATH`` or ``HOST:PORT``."""
+        """Returns the address of a logical port for the stack's programs: ``unix:PATH`` or ``HOST:PORT``."""
 
     def socket(self, port: int) -> Path:
-        """The Unix socket by which the harness reaches a logical port."""
+        """Returns the Unix socket by which the harness reaches a logical port."""
         return self.root / "sock" / (self._socket_names.get(port) or str(port))
 
     @abstractmethod
@@ -138,18 +138,18 @@ class Runtime(ABC):
 
     @abstractmethod
     async def usage(self, helpers: Mapping[str, Sequence[int]]) -> dict[str, Usage]:
-        """The figures of each named program that runs, counting the CPU time of the given pids that it forked."""
+        """Returns the figures of each named program that runs, with the CPU time of the given pids that it forked."""
 
     @abstractmethod
     async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
-        """What has been ended or stopped by neither the harness, a responder, nor a limit of the stack.
+        """Names what has been ended or stopped by neither the harness, a responder, nor a limit of the stack.
 
         ``closing`` are programs that still run, and say that they have been told to end.
         """
 
     async def power_off(self, instance: str, *, discard: bool) -> None:  # noqa: B027
-        """Follows the end of an instance's programs, when a responder restarts it or (``discard``) replaces it."""
+        """Shuts down an instance whose programs have ended. ``discard`` means that it is replaced, not restarted."""
 
     def shell(self, instance: str) -> Callable[[str], Awaitable[ShellOutcome]]:
-        """What runs a command inside an instance. Raises Refused if nothing can."""
+        """Returns a function that runs a command inside an instance. Raises Refused if nothing can."""
         raise Refused("shell needs the docker runtime: on local it would run on your own machine, unconfined")

@@ -15,11 +15,11 @@ PREFIX = "warroom-stack-"
 NEEDED_BYTES = 128 * 2**20
 
 locks: set[int] = set()
-"""The descriptors by which this process holds its folders."""
+"""This process holds its folders by these descriptors."""
 
 
 def places() -> list[Path]:
-    """Memory first: a stack is short-lived, and its database is copied twice."""
+    """Lists where a stack may be made. Memory comes first, since a stack is short-lived and copies its database."""
     if chosen := os.environ.get("WARROOM_STACKS"):
         return [Path(chosen).absolute()]
     return [place for place in (Path("/dev/shm"), Path("/tmp")) if os.access(place, os.W_OK)]

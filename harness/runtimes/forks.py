@@ -33,7 +33,7 @@ def _belongs_to_a_stack(descriptor: int) -> bool:
 
 
 def _let_go() -> None:
-    """Each descriptor is pointed at /dev/null. Were it closed, its old owner might later close another's file."""
+    """Points the stacks' descriptors at /dev/null. Were one closed, its old owner might later close another's file."""
     if not (folders.locks or _links):
         return
     nothing = os.open(os.devnull, os.O_RDWR)

@@ -17,7 +17,7 @@ class SupervisorLink:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.running: set[str] = set()
         self.disturbed: set[str] = set()
-        """The programs that somebody other than the supervisor has ended or stopped."""
+        """Somebody other than the supervisor has ended or stopped these programs."""
         self._writer = writer
         self._ids = itertools.count()
         self._pending: dict[int, asyncio.Future[Any]] = {}
@@ -30,7 +30,7 @@ class SupervisorLink:
         return self._listener.done()
 
     def close(self) -> None:
-        """The supervisor then stops all that it started."""
+        """Closes the link, upon which the supervisor stops all that it started."""
         self._writer.close()
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:

@@ -19,7 +19,7 @@ _linking: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
 
 
 async def shared_supervisor() -> SupervisorLink:
-    """One supervisor serves all stacks of an event loop, so that their Python services share its memory."""
+    """Returns the one supervisor of this event loop's stacks, whose Python services all share its memory."""
     loop = asyncio.get_running_loop()
     async with _linking.setdefault(loop, asyncio.Lock()):
         if loop not in _links or _links[loop].closed:
@@ -82,7 +82,7 @@ class LocalRuntime(Runtime):
         await self._link.start(self._key(program.name), program, self.inner_root, user)
 
     def _free(self, port: int) -> None:
-        """A socket file outlives its listener. Only a live listener should keep a port taken."""
+        """Removes a socket file that has outlived its listener, so that only a live one keeps a port taken."""
         with socket.socket(socket.AF_UNIX) as probe:
             probe.setblocking(False)
             try:

@@ -27,7 +27,7 @@ def cache_folder() -> Path:
 
 
 def cached(kind: str, recipe: str, build: Callable[[Path], None]) -> Path:
-    """The folder that ``build`` fills for this recipe. It counts only once complete, and one process builds it."""
+    """Returns the folder that ``build`` fills for this recipe. One process builds it, and it counts once complete."""
     folder = cache_folder() / f"{kind}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
     complete = folder / ".complete"
     if not complete.exists():
@@ -42,7 +42,7 @@ def cached(kind: str, recipe: str, build: Callable[[Path], None]) -> Path:
 
 
 def _fetch(prefix: Path) -> None:
-    """The installer has a process of its own, so that its native threads never live in the caller's."""
+    """Runs the installer in a process of its own, so that its native threads never live in the caller's."""
     print(f"Fetching Postgres, Redis and nginx into {prefix} (65 MB, once)", file=sys.stderr)
     command = [sys.executable, "-P", packages.__file__, str(prefix)]
     ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")

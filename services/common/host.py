@@ -51,7 +51,7 @@ class Host:
         self._offset_s = int(offset.read_text()) if offset.exists() else 0
 
     def now(self) -> int:
-        """Seconds on the stack's clock, which expiry, quotas, schedules and breakers all read."""
+        """Returns seconds on the stack's clock, which expiry, quotas, schedules and breakers all read."""
         return int(os.pread(self._clock, 20, 0)) + self._offset_s
 
     def config(self, model: type[C]) -> Watched[C]:
@@ -59,7 +59,7 @@ class Host:
         return Watched(path, lambda text: model.model_validate(tomllib.loads(text)))
 
     def address(self, service: str) -> str:
-        """``unix:PATH`` or ``HOST:PORT``."""
+        """Returns the address of a service's first instance: ``unix:PATH`` or ``HOST:PORT``."""
         return str(self.endpoints()[service][0]["address"])
 
     def version(self) -> str:

@@ -51,7 +51,7 @@ class Leases:
         self._returned.clear()
 
     def _worth_waiting_s(self, task: asyncio.Task[object]) -> float:
-        """For how much longer another task can be expected to give a lease back."""
+        """Returns for how much longer another task can be expected to give a lease back."""
         now = time.monotonic()
         others = [lease for lease in self._out if lease.task is not task and not lease.task.done()]
         return max((lease.stuck_at - now for lease in others), default=0)

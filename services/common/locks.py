@@ -31,7 +31,7 @@ async def _transaction(connection: Connection, opening: str) -> AsyncIterator[st
 
 @asynccontextmanager
 async def changing_account(connection: Connection, account_id: int) -> AsyncIterator[None]:
-    """A transaction during which nobody else changes the account or caches its balance."""
+    """Opens a transaction during which nobody else changes the account or caches its balance."""
     lock = f"SELECT pg_advisory_xact_lock(1, {account_id:d})"
     async with _transaction(
         connection, f"SET LOCAL lock_timeout = {ACCOUNT_WAIT_MS}; {lock}; SET LOCAL lock_timeout TO DEFAULT"
@@ -41,7 +41,7 @@ async def changing_account(connection: Connection, account_id: int) -> AsyncIter
 
 @asynccontextmanager
 async def reading_account(connection: Connection, account_id: int) -> AsyncIterator[bool]:
-    """A transaction that waits for nobody. Yields whether the account is sure to stay as it is until the end."""
+    """Opens a transaction that waits for nobody, and yields whether the account is sure to stay as it is."""
     async with _transaction(connection, f"SELECT WHERE pg_try_advisory_xact_lock_shared(1, {account_id:d})") as status:
         yield status == "SELECT 1"
 
@@ -52,7 +52,7 @@ async def mark_in_flight(connection: Connection, payment_id: int) -> None:
 
 
 async def is_in_flight(connection: Connection, payment_id: int) -> bool:
-    """Whether the transaction that records a payment has yet to commit or roll back."""
+    """Says whether the transaction that records a payment has yet to commit or roll back."""
     return not await connection.fetchval("SELECT pg_try_advisory_xact_lock_shared($1)", payment_id)
 
 

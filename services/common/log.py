@@ -15,7 +15,7 @@ import orjson
 from warroom.services.common.host import Host
 
 current_span: ContextVar[tuple[str, str]] = ContextVar("span", default=("", ""))
-"""The trace id and span id of the request being served."""
+"""This holds the trace id and span id of the request being served."""
 
 
 def new_span_id() -> str:
@@ -27,7 +27,7 @@ def traceparent() -> str:
 
 
 def error_fields(error: BaseException) -> dict[str, str]:
-    """The error, with the frames of the service's own code."""
+    """Returns an error's log fields, with the frames of the service's own code."""
     frames = [
         f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}'
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -21,9 +21,9 @@ from warroom.services.common.web import Service
 from warroom.services.conventions import DATABASE
 
 Connection = Any
-"""An ``asyncpg.Connection``; the library ships no types."""
+"""This stands for ``asyncpg.Connection``, since the library ships no types."""
 REDIS_CONNECTIONS = 4
-"""The most that one client opens, so that every instance at full scale fits in the server's ``maxclients``."""
+"""One client opens at most this many, so that every instance at full scale fits in Redis's ``maxclients``."""
 
 
 class StoreSettings(Settings):
@@ -131,7 +131,7 @@ class Pool:
         )
 
     def release(self, connection: Connection) -> None:
-        """A connection that is still in a transaction is closed, so that no later caller inherits its work or locks."""
+        """Takes a connection back. One in a transaction is closed, so no later caller inherits its work or locks."""
         self._leases.give_back(self._taken.pop(connection))
         if connection.is_closed() or connection.is_in_transaction():
             connection.terminate()

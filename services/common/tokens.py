@@ -19,7 +19,7 @@ def sign(claims: Claims, secret: str) -> str:
 
 
 def read(token: str) -> Claims:
-    """The claims, unverified. Raises ValueError if the token is malformed."""
+    """Returns the claims, unverified. Raises ValueError if the token is malformed."""
     key_id, customer_id, issued_at, expires_at, _ = token.split(".")
     if not token.isascii() or not 0 < int(customer_id) <= MAX_CUSTOMER_ID:
         raise ValueError("no such token can have been issued")

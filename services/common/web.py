@@ -62,7 +62,7 @@ class Service:
         )
 
     def route(self, path: str, *methods: str) -> Callable[[Endpoint], None]:
-        """Endpoints read the request themselves, so none needs FastAPI's costly solving of parameters."""
+        """Returns a decorator that adds an endpoint. It reads the request itself, without FastAPI's costly solving."""
         return lambda endpoint: self.api.add_route(path, endpoint, methods)
 
     def counter(self, name: str, meaning: str) -> Counter:
@@ -81,7 +81,7 @@ class Service:
             await self._serve(scope, receive, send)
 
     def _health(self) -> Response:
-        """Every metric, summed over its labels."""
+        """Answers with every metric, summed over its labels."""
         self.log.version = self.host.version()
         totals: dict[str, float] = {}
         for metric in self.registry.collect():

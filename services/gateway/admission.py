@@ -7,7 +7,7 @@ from warroom.services.common.web import Rejected, Service
 from warroom.services.gateway.config import GatewayConfig, blocked_networks
 
 SLOTS_PER_MINUTE = 24
-"""What one instance is sized for. A request takes a slot, and so does each retry."""
+"""One instance is sized for this many slots. A request takes one, and so does each retry."""
 
 
 def is_blocked(client: str, config: GatewayConfig) -> bool:
@@ -43,5 +43,5 @@ class Admission:
         self.take_slot()
 
     def take_slot(self) -> None:
-        """Work beyond this minute's slots spills into the next."""
+        """Uses up a slot. Work beyond this minute's slots spills into the next."""
         self._slots_used = min(self._slots_used + 1, 2 * SLOTS_PER_MINUTE)

@@ -61,7 +61,7 @@ class Upstreams:
     async def request(
         self, service: str, method: str, path: str, headers: dict[str, str], body: bytes, timeout_ms: int
     ) -> tuple[str, int, bytes]:
-        """The instance that answered, its status and its body."""
+        """Calls a service's next instance, and returns that instance's name, the status and the body."""
         rota = [peer for peer in self._host.endpoints()[service] for _ in range(peer["weight"])]
         if not rota:
             raise Rejected(503, f"{service} has no instance to take traffic")

@@ -25,7 +25,7 @@ REDIAL_S = 0.1
 
 class Init(Supervisor):
     title = ""
-    """Of the program being forked. Without one, ``ps`` would show each Python program as this process."""
+    """The program being forked gets this title, or ``ps`` would show each Python program as this process."""
 
     def _handle(self, request: Message) -> None:
         match request["op"]:
@@ -46,7 +46,7 @@ class Init(Supervisor):
                 super()._handle(request)
 
     def _census(self) -> Message:
-        """What a signal or ``renice`` can alter about each program."""
+        """Returns what a signal or ``renice`` can alter about each program."""
         return {
             name: [child.process.nice(), status if status in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE) else ""]
             for name, child in self._children.items()
@@ -54,7 +54,7 @@ class Init(Supervisor):
         }
 
     def _strays(self) -> list[psutil.Process]:
-        """The processes that descend from no program."""
+        """Returns the processes that descend from no program."""
         everyone = list(psutil.process_iter(["ppid"]))
         family = {child.process.pid for child in self._children.values()}
         while born := {each.pid for each in everyone if each.info["ppid"] in family} - family:
@@ -62,13 +62,13 @@ class Init(Supervisor):
         return [each for each in everyone if each.pid not in family and each.pid != os.getpid()]
 
     def _is_empty(self) -> bool:
-        """Whether nothing is left in any place, outside the stack's folder, where a program could leave something."""
+        """Says whether nothing is left anywhere outside the stack's folder that a program could leave something."""
         files = any(os.listdir(folder) for folder in ("/tmp", "/dev/shm", "/dev/mqueue"))
         ipc = any(len(table.read_text().splitlines()) > 1 for table in Path("/proc/sysvipc").glob("*"))
         return not (files or ipc or self._children or self._strays())
 
     def _reap(self) -> None:
-        """Orphans come to process 1 as well."""
+        """Reaps the programs that have ended, and the orphans, which come to process 1 as well."""
         while True:
             super()._reap()
             try:

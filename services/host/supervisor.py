@@ -32,10 +32,10 @@ class Child:
     kill_signal: int
     is_python: bool
     waiting: list[int] = field(default_factory=list)
-    """Requests to answer once it has ended."""
+    """These requests are answered once the child has ended."""
     kill_at: float | None = None
     sent: set[int] = field(default_factory=set)
-    """The signals that it has been sent from here."""
+    """The supervisor has sent the child these signals."""
 
     def send(self, number: int) -> None:
         self.sent.add(number)
@@ -47,7 +47,7 @@ class Child:
         self.kill_at = time.monotonic() + STOP_DEADLINE_S
 
     def was_ended_by_another(self, exit_code: int) -> bool:
-        """A crash does not count. A server exits with 0 only when it is told to, whereas a script may just be done."""
+        """Says whether another told it to end. A server exits with 0 only then, whereas a script may just be done."""
         told_to_end = -exit_code in ENDING_SIGNALS or (exit_code == 0 and not self.is_python)
         return told_to_end and not self.sent & ENDING_SIGNALS
 

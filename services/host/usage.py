@@ -10,14 +10,14 @@ _CLOCK_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
 def _read(path: str) -> bytes:
-    """A file of /proc, or nothing if its thread has ended."""
+    """Returns the content of a file of /proc, or nothing if its thread has ended."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError), open(path, "rb", buffering=0) as file:
         return file.read()
     return b""
 
 
 def _stat(folder: str) -> list[bytes]:
-    """The fields that follow the command's name. The state is the first, and the CPU times are the 12th to 15th."""
+    """Returns the fields after the command's name: the state is the first, and the CPU times the 12th to 15th."""
     return _read(f"{folder}/stat").rpartition(b")")[2].split()
 
 
@@ -28,7 +28,7 @@ def _threads(pid: int) -> list[str]:
 
 
 def _family(pid: int) -> dict[int, list[str]]:
-    """The threads' folders of a process and of each of its descendants."""
+    """Returns the threads' folders of a process and of each of its descendants."""
     family = {pid: _threads(pid)}
     for thread in family[pid]:
         for child in _read(f"{thread}/children").split():
@@ -37,7 +37,7 @@ def _family(pid: int) -> dict[int, list[str]]:
 
 
 def usage(process: psutil.Process, helpers: list[int]) -> dict[str, Any]:
-    """A program's memory, with the CPU time and state of it and the ``helpers``, which are by default its descendants.
+    """Returns a program's memory, and the CPU time and state of it and its ``helpers`` or else its descendants.
 
     A program that sleeps is "running" while any of their threads has a core or waits for one.
     """

@@ -54,7 +54,7 @@ async def noop(responder: Responder) -> Result:
 async def resolve_incident(
     responder: Responder, root_cause: str, service: str | None = None, incident_id: str | None = None
 ) -> Result:
-    """The service and the incident are notes for the history; only the causes are graded."""
+    """Files the causes. The service and the incident are notes for the history, and are not graded."""
     return Result(_file(responder, root_cause))
 
 

@@ -16,7 +16,7 @@ _SHOWN = ("@timestamp", "log.level", "service.node.name", "message", "trace.id",
 
 
 def _fold(documents: list[Document]) -> list[Document]:
-    """The newest of each run of lines that differ only in their numbers, with a count."""
+    """Returns the newest of each run of lines that differ only in their numbers, with a count."""
     alike: dict[tuple[str, ...], Document] = {}
     for document in documents:
         # In a complaint, a client's address is no mere number.
@@ -41,7 +41,7 @@ def _holds(target: Target, document: Document, text: str) -> bool:
 
 
 def _as_shown(target: Target, documents: list[Document]) -> list[Document]:
-    """As many of the newest lines as are shown, as a responder sees them. Trouble is kept first."""
+    """Returns as many of the newest lines as are shown, as a responder sees them. Trouble is kept first."""
     kept = sorted(documents, key=lambda document: document["log.level"] in ("warning", "error"))[-MAX_LOG_LINES:]
     return [
         {
@@ -53,7 +53,7 @@ def _as_shown(target: Target, documents: list[Document]) -> list[Document]:
 
 
 def matching_lines(target: Target, service: str, level: str, text: str, max_bytes: int = TAIL_BYTES) -> list[Document]:
-    """A service's recent lines of that level or worse which hold the text, folded and as a responder sees them."""
+    """Returns a service's recent lines of that level or worse which hold the text, as a responder sees them."""
     return _as_shown(target, _search(target, service, level, text, max_bytes))
 
 

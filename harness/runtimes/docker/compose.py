@@ -23,14 +23,14 @@ PROJECT, SERVICE, NUMBER, ONE_OFF = (
 )
 
 _models: dict[str, dict[str, Any]] = {}
-"""For each service, what ``docker inspect`` said of one of its containers. It outlives a scaling to zero."""
+"""This keeps ``docker inspect``'s account of one container of each service, even after a scaling to zero."""
 
 
 class ComposeGroup(ContainerGroup):
     root = Path(ROOT)
 
     def __init__(self, blueprint: Blueprint) -> None:
-        """Blocks while it asks the engine."""
+        """Finds the project's containers, and blocks while it asks the engine."""
         super().__init__(blueprint)
         try:
             own = api().inspect_container(socket.gethostname())
@@ -63,7 +63,7 @@ class ComposeGroup(ContainerGroup):
         ]
 
     def _particulars(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """With compose's labels it is listed by ``ps``, and removed by ``down``."""
+        """Gives a container compose's labels, so that it is listed by ``ps`` and removed by ``down``."""
         service, _, number = instance.partition("-")
         model = _models.get(service, _models[HOST])
         labels = model["Config"]["Labels"] | {SERVICE: service, NUMBER: number or "1"}
@@ -77,7 +77,7 @@ class ComposeGroup(ContainerGroup):
         return options, memory if service in _models else {}
 
     async def clear(self) -> None:
-        """Whatever an earlier stack, or an API that was killed, left behind."""
+        """Removes whatever an earlier stack, or an API that was killed, left behind."""
         await self._discard_added()
         await call(self._empty_folder)
 
@@ -96,7 +96,7 @@ class ComposeGroup(ContainerGroup):
 
 class ComposeRuntime(DockerRuntime):
     async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
-        """Engineers may operate these containers by hand, so only the loss of the host container counts."""
+        """Counts only the loss of the host container, since engineers may operate the others by hand."""
         return await super().ended_from_outside(()) & {HOST}
 
     async def _take_group(self) -> ContainerGroup:

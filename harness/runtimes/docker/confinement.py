@@ -9,13 +9,13 @@ from warroom.services.conventions import NOBODY
 ROOT = "/stack"
 PREFIX = "/usr/local/servers"
 GUEST = 65533
-"""Runs the shell beside Postgres and Redis. Their own user could make itself their superuser."""
+"""This user runs the shell beside Postgres and Redis, whose own user could make itself their superuser."""
 MAX_PIDS = 256
 HOST_MEMORY_MB = 192
 
 LINKS = "run/links"
 OUTSIDE = "opt/.network"
-"""Programs that stand for the world outside the stack."""
+"""This folder holds the programs that stand for the world outside the stack."""
 
 
 def secret_folders(blueprint: Blueprint) -> list[str]:
@@ -34,12 +34,12 @@ def service_of(instance: str) -> str:
 
 
 def user() -> tuple[int, int]:
-    """The harness must be able to replace and remove whatever the containers write."""
+    """Returns the containers' user and group, whose files the harness must be able to replace and remove."""
     return (NOBODY, NOBODY) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
 
 
 def parts(blueprint: Blueprint, service: str) -> dict[str, bool]:
-    """The parts of the stack's folder that a service's containers mount, and whether they may write there."""
+    """Maps each part of the stack's folder that a service's containers mount to whether they may write there."""
     mounted = {"etc": service not in blueprint.stores, "opt": False, "run": False, LOG_FOLDER: True}
     if service != HOST and (state := blueprint.services[service].state_folder):
         mounted[state] = True
@@ -47,7 +47,7 @@ def parts(blueprint: Blueprint, service: str) -> dict[str, bool]:
 
 
 def scratch(blueprint: Blueprint, service: str) -> dict[str, str]:
-    """Its tmpfs mounts: ``/tmp``, and empty covers over what it must not read."""
+    """Returns a service's tmpfs mounts: ``/tmp``, and empty covers over what it must not read."""
     covered = [folder for folder in secret_folders(blueprint) if folder != f"run/{service}"]
     if service != HOST:
         covered.append(OUTSIDE)

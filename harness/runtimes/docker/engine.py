@@ -32,7 +32,7 @@ def api() -> docker.APIClient:
 
 
 def _start_afresh() -> None:
-    """A forked child has none of its parent's threads, and must not share its connections."""
+    """Gives a forked child threads and connections of its own, since it cannot use its parent's."""
     global threads
     threads = ThreadPoolExecutor(PARALLEL_CALLS, "docker")
     api.cache_clear()
@@ -50,7 +50,7 @@ async def call(function: Callable[P, T], *arguments: P.args, **options: P.kwargs
 
 
 def remove(container: str) -> None:
-    """A container that is gone, or is being removed already, is no error."""
+    """Removes a container. One that is gone, or is being removed already, is no error."""
     try:
         api().remove_container(container, force=True, v=True)
     except APIError as error:
@@ -64,7 +64,7 @@ def stop(container: str) -> None:
 
 
 def ran_out_of_memory(container: str) -> bool:
-    """Whether the kernel has killed a process at the container's own limit. False if the engine cannot tell."""
+    """Says whether the kernel has killed a process at the container's own limit, as far as the engine can tell."""
     with contextlib.suppress(DockerException, OSError):
         return bool(api().inspect_container(container)["State"]["OOMKilled"])
     return False

@@ -26,10 +26,10 @@ class PortForwarder:
         self._open: dict[int, Path] = {}
         self._one_at_a_time = asyncio.Lock()
         self.known: set[int] = set()
-        """The ports that were ever opened."""
+        """These ports were opened at some time, and may have been shut since."""
 
     def open(self, port: int, path: Path) -> None:
-        """Callers can connect at once: they wait in the socket's backlog until the forwarder has it."""
+        """Opens a port at the path. Callers can connect at once, and wait in the backlog until the forwarder has it."""
         if port not in self._open:
             self._open[port] = path
             self.known.add(port)
@@ -37,7 +37,7 @@ class PortForwarder:
                 socket.send_fds(self._control, [b"%d" % port], [listener.fileno()])
 
     async def shut(self, port: int) -> None:
-        """On return no pooled connection to the port seems alive, so no later request is lost on one."""
+        """Closes a port. On return no pooled connection to it seems alive, so no later request is lost on one."""
         async with self._one_at_a_time:
             if path := self._open.pop(port, None):
                 path.unlink()

@@ -1,4 +1,4 @@
-"""A group: the containers that a stack runs in, each linked to its supervisor, and the folder that they mount.
+"""The containers that a stack runs in, each linked to its supervisor, and the folder that they mount.
 
 They all share the network of the ``host`` container, which has a loopback and nothing else.
 """
@@ -32,14 +32,14 @@ class Container:
     name: str
     link: SupervisorLink | None = None
     had_shell: bool = False
-    """Since it last started."""
+    """This is true if a shell has run in the container since it last started."""
 
 
 class ContainerGroup(ABC):
     root: Path
     image: str
     prefix: str
-    """Of its containers' names."""
+    """The name of each container begins with this."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
@@ -53,19 +53,19 @@ class ContainerGroup(ABC):
 
     @abstractmethod
     def _particulars(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Arguments for the SDK's ``create_container`` and ``create_host_config``, over those that all groups use."""
+        """Returns this group's own arguments for the SDK's ``create_container`` and ``create_host_config``."""
 
     @abstractmethod
     async def release(self, *, untouched: bool) -> None:
-        """Follows the end of the stack's programs. ``untouched``: all went as it should, and no shell ran."""
+        """Lets the group go once its programs have ended. ``untouched`` means that all went well, and no shell ran."""
 
     def link(self, instance: str) -> SupervisorLink | None:
-        """None unless the instance's container is up."""
+        """Returns the link to an instance's supervisor, or None unless its container is up."""
         link = container.link if (container := self.containers.get(instance)) else None
         return link if link and not link.closed else None
 
     async def ask(self, instance: str, op: str, **arguments: Any) -> Any:
-        """None if the container is down. That is the stack's trouble, and a restart mends it."""
+        """Calls an instance's supervisor. Returns None if the container is down, which a restart mends."""
         if link := self.link(instance):
             try:
                 return await link.call(op, **arguments)

@@ -22,7 +22,7 @@ SOURCES = Path(warroom.services.__file__).parent
 
 @cache
 def _context() -> bytes:
-    """``services/`` as an archive, which depends on nothing but the files' names and content."""
+    """Returns ``services/`` as an archive, which depends on nothing but the files' names and content."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for path in sorted(SOURCES.rglob("*")):
@@ -56,7 +56,7 @@ def _build(tag: str) -> None:
 
 
 def template(image_name: str) -> Path:
-    """It is kept out of the image, where a shell could read its passwords."""
+    """Returns the database template. It is kept out of the image, where a shell could read its passwords."""
 
     def build(target: Path) -> None:
         command = ["-m", "warroom.services.db.template", f"{PREFIX}/bin", "/tmp/made"]

@@ -25,7 +25,7 @@ _hiring = threading.Lock()
 
 
 def _home() -> str:
-    """Only from here can a folder's lock tell whether its harness lives."""
+    """Names this user on this host. Only from there can a folder's lock tell whether its harness lives."""
     return f"{os.geteuid()}@{socket.gethostname()}"
 
 
@@ -50,7 +50,7 @@ def _sweeper(_pid: int) -> str:
 
 
 def claim() -> dict[str, str]:
-    """The labels that have a container removed when this process ends."""
+    """Returns the labels that have a container removed when this process ends."""
     with _hiring:
         return {HOME: _home(), OWNER: _sweeper(os.getpid())}
 

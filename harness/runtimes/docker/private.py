@@ -1,4 +1,4 @@
-"""Groups of the harness's own. Starting one costs seconds, so one that is proved empty serves the next stack too."""
+"""Containers that the harness starts itself. That takes seconds, so a group that is proved empty is used again."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from warroom.harness.runtimes.docker.image import image
 from warroom.harness.runtimes.folders import StackFolder
 
 SPARE_S = 30
-"""How long an emptied group waits for another stack."""
+"""An emptied group waits this long for another stack."""
 
 _spares: defaultdict[asyncio.AbstractEventLoop, dict["PrivateGroup", asyncio.Task[None]]] = defaultdict(dict)
 _remove_abandoned_once = cache(leftovers.remove_abandoned)

@@ -12,7 +12,7 @@ from warroom.harness.waiting import until
 
 DEADLINE_S = 10
 MAX_OUTPUT_BYTES = 7000
-"""Leaves room, in an action's output, for the notes that follow it."""
+"""This leaves room, in an action's output, for the notes that follow it."""
 MAX_FILE_BYTES = 16 * 2**20
 _BOUNDED = f'ulimit -f {MAX_FILE_BYTES // 512}; exec sh -c "$0"'
 
@@ -27,7 +27,7 @@ async def run(group: ContainerGroup, instance: str, command: str) -> ShellOutcom
 
 
 async def _execute(group: ContainerGroup, instance: str, command: str) -> tuple[str, list[str]]:
-    """Its output, and how it ended if that was not well."""
+    """Returns a command's output, and how it ended if that was not well."""
     user = f"{GUEST}:{GUEST}" if instance in group.blueprint.stores else ""
     container = group.containers[instance].id
     try:
@@ -58,7 +58,7 @@ async def _execute(group: ContainerGroup, instance: str, command: str) -> tuple[
 
 
 async def _end_strays(group: ContainerGroup, instance: str) -> None:
-    """Nothing runs between steps, so nothing that a command started outlives it."""
+    """Ends all that a command left running, since nothing may run between steps."""
 
     async def none_left() -> bool:
         if not await group.ask(instance, "kill_strays"):

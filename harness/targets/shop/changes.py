@@ -23,7 +23,7 @@ def diff(old: str, new: str, path: str, context: int = 2) -> str:
 
 
 def changed_lines(old: str, new: str) -> str:
-    """A config change on one line, without its secrets."""
+    """Returns a config change on one line, without its secrets."""
     lines = [f"{line[0]}{line[1:].strip()}" for line in diff(old, new, "", 0).splitlines()[2:] if line[0] in "+-"]
     return re.sub(r'((?:password|secret) = )"[^"]*"', r'\1"..."', "  ".join(lines))
 

@@ -19,7 +19,7 @@ from warroom.services.db.template import CUSTOMERS, DEPOSIT_CENTS, FIRST_PAYMENT
 OPENING_CENTS = DEPOSIT_CENTS - FIRST_PAYMENT_CENTS
 DEADLINE = aiohttp.ClientTimeout(total=8)
 PATIENCE_S = 15
-"""For all of a tick's requests. Those left by then fail unsent, so that no slow stack can outlast its episode."""
+"""A tick's requests share this time. Any left then fail unsent, so that no slow stack outlasts its episode."""
 Journey = Literal["mistype", "login", "balance", "pay", "repeat", "receipt", "history"]
 Errand = Callable[[], Awaitable[Request]]
 
@@ -38,7 +38,7 @@ class Crowd:
     """The traffic beyond the usual sixteen requests. Faults and decoys change it."""
 
     extra_visitors: int = 0
-    """Each logs in and reads a balance."""
+    """Each extra visitor logs in and reads a balance."""
     bots: list[Bot] = field(default_factory=list)
 
 
@@ -47,15 +47,15 @@ class Customer:
     id: int
     token: str = ""
     orders: dict[str, int] = field(default_factory=dict)
-    """By key, the amounts of the payments that are known to have gone through."""
+    """These are the amounts, by key, of the payments that are known to have gone through."""
     in_doubt: bool = False
-    """Whether a payment has got no clear answer since the books were last asked."""
+    """This is true if a payment has got no clear answer since the books were last asked."""
     last_payment: tuple[int, int] | None = None
-    """The id and amount of the newest acknowledged payment."""
+    """These are the id and amount of the newest acknowledged payment."""
 
     @property
     def address(self) -> str:
-        """Only ever a header's value. The ranges are those kept for documentation."""
+        """Returns an address from the ranges kept for documentation. It is only ever a header's value."""
         return f"{('198.51.100', '203.0.113')[self.id % 2]}.{self.id}"
 
     @property
@@ -65,22 +65,22 @@ class Customer:
 
 class Customers:
     def __init__(self, edge: aiohttp.ClientSession, orders_of: Callable[[int], Awaitable[dict[str, int]]]) -> None:
-        """``orders_of`` gives the payments that the service has recorded for a customer, by key."""
+        """Takes ``orders_of``, which gives the payments that the service has recorded for a customer, by key."""
         self._edge = edge
         self._orders_of = orders_of
         self._rng = Random(0)
         self._everyone = [Customer(number) for number in range(1, CUSTOMERS + 1)]
         self.regular = self._everyone[-1]
-        """Stays logged in, on a token from before the incident."""
+        """This customer stays logged in, on a token from before the incident."""
         self._expired_token = ""
         self._give_up_at = 0.0
 
     def begin(self) -> None:
-        """A round of requests starts now."""
+        """Starts a round of requests, which share one deadline."""
         self._give_up_at = time.monotonic() + PATIENCE_S
 
     async def settle_in(self, rng: Random) -> None:
-        """From now on ``rng`` decides who comes. If the new regular cannot log in, the old one stays."""
+        """Lets ``rng`` decide who comes from now on. If the new regular cannot log in, the old one stays."""
         self.begin()
         self._rng = Random(rng.random())
         chosen = self._rng.choice(self._everyone)
@@ -91,7 +91,7 @@ class Customers:
                 self.regular = chosen
 
     def plan(self, crowd: Crowd) -> tuple[list[Errand], list[Errand]]:
-        """A tick's requests: those that write, and those that read the writes back."""
+        """Returns a tick's requests: those that write, and those that read the writes back."""
         others = [customer for customer in self._everyone if customer is not self.regular]
         typist, first, second, *extras = self._rng.sample(others, 3 + crowd.extra_visitors)
         payers = (first, self.regular, second)
@@ -109,7 +109,7 @@ class Customers:
     async def send(
         self, method: str, path: str, address: str, token: str = "", body: Any = None, key: str = ""
     ) -> tuple[int, Any]:
-        """The status, 0 if there was no answer, and the JSON of a successful one."""
+        """Sends a request. Returns the status, which is 0 if no answer came, and the JSON of a successful answer."""
         if time.monotonic() > self._give_up_at:
             return 0, None
         trace = f"00-{getrandbits(128):032x}-{getrandbits(64):016x}-01"
@@ -164,7 +164,7 @@ class Customers:
         return await self._ask("login", customer, "/login", keep_token, form)
 
     async def _balance(self, customer: Customer) -> Request:
-        """The books settle what became of unanswered payments, and tell of those that were made by hand."""
+        """Checks a balance. The books tell what became of unanswered payments, and of those made by hand."""
         shown = None
 
         def note(answer: Any) -> bool:
@@ -193,7 +193,7 @@ class Customers:
         return request
 
     async def _repeat(self, customer: Customer, key: str, cents: int) -> Request:
-        """The same payment again, as after a double click. It must come back as the first, or now go through once."""
+        """Sends a payment again, as a double click does. It must come back as the first, or now go through once."""
         if first := customer.last_payment:
             body = {"amount_cents": cents}
             return await self._ask("repeat", customer, "/payments", lambda answer: answer["id"] == first[0], body, key)
@@ -211,7 +211,7 @@ class Customers:
         return await self._ask("history", customer, "/payments", is_current)
 
     def intrusions(self) -> dict[str, tuple[str, str]]:
-        """The requests that must be refused, each with its path and token."""
+        """Returns the requests that must be refused, each with its path and token."""
         regular, victim = self.regular, self.regular.id % CUSTOMERS + 1
         key_id, _, *rest = regular.token.split(".")
         return {

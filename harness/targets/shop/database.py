@@ -19,7 +19,7 @@ from warroom.services.conventions import DATABASE
 
 DB, REPLICA = ServiceName.DB, ServiceName.REPLICA
 UNREACHABLE = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-"""What asking a broken server can raise. TimeoutError is an OSError."""
+"""Asking a broken server can raise these. TimeoutError is an OSError."""
 DEADLINE_S = 10
 
 _STREAMING = "SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')"
@@ -45,20 +45,20 @@ class Database:
         self._sessions: list[Connection] = []
         self.recovery_target = ""
         self.stream_may_resume = True
-        """Something has changed since the replica last failed to reach the primary."""
+        """This is true if something has changed since the replica last failed to reach the primary."""
 
     def folder(self, server: ServiceName) -> Path:
         return self._files.path(f"var/lib/{server}")
 
     def status(self, server: ServiceName) -> str:
-        """What the server says of itself in its pid file, such as ``ready`` or ``stopping``. Empty with no file."""
+        """Returns the state in a server's pid file, such as ``ready`` or ``stopping``, or '' if there is no file."""
         try:
             return "".join((self.folder(server) / "postmaster.pid").read_text().split()[-1:])
         except FileNotFoundError:
             return ""
 
     def system_settings(self, server: ServiceName) -> str:
-        """The file that ``ALTER SYSTEM`` writes, which outranks the config file."""
+        """Returns the text of the file that ``ALTER SYSTEM`` writes, which outranks the config file."""
         path = self.folder(server) / "postgresql.auto.conf"
         return path.read_text(errors="replace") if path.exists() else ""
 
@@ -76,7 +76,7 @@ class Database:
     async def connect(
         self, role: str, server: ServiceName = DB, name: str = "psql", acting_as: str = "none", **settings: str
     ) -> Connection:
-        """A new session of a role that no service logs in as. It is closed with the stack at the latest."""
+        """Opens a session of a role that no service logs in as. It is closed with the stack at the latest."""
         port = SERVICES[server].port
         connection = await asyncpg.connect(
             host=str(self._runtime.socket(port).parent),
@@ -94,7 +94,7 @@ class Database:
         return connection
 
     async def admin(self, server: ServiceName = DB) -> Connection:
-        """The superuser's session. It must never touch an app table once a responder has acted."""
+        """Returns the superuser's session. It must never touch an app table once a responder has acted."""
         if server not in self._admins or self._admins[server].is_closed():
             self._admins[server] = await self.connect(
                 "postgres",
@@ -107,7 +107,7 @@ class Database:
         return self._admins[server]
 
     async def ask(self, query: str, *arguments: Any, server: ServiceName = DB) -> Any:
-        """One value, as the superuser."""
+        """Runs a query as the superuser, and returns its first value."""
         return await (await self.admin(server)).fetchval(query, *arguments)
 
     async def answers(self, server: ServiceName) -> bool:
@@ -117,7 +117,7 @@ class Database:
             return False
 
     async def orders_of(self, customer_id: int) -> dict[str, int]:
-        """By key, the amounts of the payments that the service has recorded for a customer. Empty if it is down."""
+        """Returns the amounts of a customer's recorded payments by key, or nothing if the primary is down."""
         try:
             return dict(await (await self.admin()).fetch(_ORDERS, str(customer_id)))
         except UNREACHABLE:
@@ -157,7 +157,7 @@ class Database:
             return None
 
     async def _resume_stream(self) -> None:
-        """The replica's own retry timer is off, so that a broken stack stays idle. A reload makes it try again."""
+        """Makes the replica try its stream again by a reload. Its retry timer is off, so a broken stack stays idle."""
         self.stream_may_resume = False
         log = self._files.path(f"{LOG_FOLDER}/replica.log")
 

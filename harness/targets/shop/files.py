@@ -17,14 +17,14 @@ class Files:
         self._socket = re.compile(rf"(?:unix:)?{re.escape(runtime.inner_root)}/sock/(?:\.s\.PGSQL\.)?(\d+)")
 
     def path(self, logical: str) -> Path:
-        """For the harness's own use. A link that a shell planted must not lead it out of the stack."""
+        """Returns a real path for the harness's own use. Raises Refused if a planted link leads out of the stack."""
         path = Path(os.path.realpath(f"{self._root}/{logical}"))
         if not path.is_relative_to(self._root):
             raise Refused(f"{logical} is outside the stack")
         return path
 
     def visible(self, logical: str) -> Path:
-        """The real path of something that a responder may read."""
+        """Returns the real path of something that a responder may read, and raises Refused for anything else."""
         if "\0" not in logical and len(logical.encode()) < 256:
             path = self.path(os.path.normpath(f"/{logical}"))
             hidden = any(part.startswith(".") for part in path.relative_to(self._root).parts)
@@ -64,6 +64,6 @@ class Files:
             os.lchown(path, owner, owner)
 
     def as_seen(self, text: str) -> str:
-        """Text from the stack, with its real paths and sockets put as the logical ones."""
+        """Returns text from the stack, with its real paths and sockets put as the logical ones."""
         text = self._socket.sub(r"127.0.0.1:\1", text)
         return text.replace(f"{self._runtime.inner_root}/", "/").replace(f"{self._runtime.inner_prefix}/", "/usr/")

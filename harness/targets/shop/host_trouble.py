@@ -14,7 +14,7 @@ OWN_FILES_BYTES = 160 * 2**20
 
 
 async def host_trouble(stack: Stack) -> str | None:
-    """What the host has done to the stack, if anything."""
+    """Says what the host has done to the stack, if anything."""
     closing = [each for each in POSTGRES if stack.runtime.running(each) and stack.database.status(each) == "stopping"]
     if names := await stack.runtime.ended_from_outside(closing):
         return f"{', '.join(sorted(names))} was killed or stopped from outside the stack"

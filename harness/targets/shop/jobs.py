@@ -17,7 +17,7 @@ class Jobs:
         self._publish()
 
     def add(self, name: str, source: str, every_s: int) -> None:
-        """``source`` defines ``async def run(service, db, cache)``, which gets the worker's own objects."""
+        """Schedules a job. ``source`` defines ``async def run(service, db, cache)``, which the worker calls."""
         if every_s > LONGEST_PERIOD_S:
             raise HarnessError(f"a job's period must be at most {LONGEST_PERIOD_S} s, or the hold would miss it")
         self._files.write(f"/opt/jobs/{name}.py", source)

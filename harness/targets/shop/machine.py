@@ -112,7 +112,7 @@ class Machine:
         return self._http[port]
 
     async def redis(self, *command: Any, user: str = "admin") -> Any:
-        """The server's reply as it comes, in bytes and lists."""
+        """Runs a Redis command, and returns the reply as it comes, in bytes and lists."""
         if user not in self._redis:
             address = f"unix:{self.runtime.socket(SERVICES[S.CACHE].port)}"
             self._redis[user] = RedisClient(address, user, self.redis_passwords[user], timeout_s=5)
@@ -127,7 +127,7 @@ class Machine:
             await connection.close()
 
     async def health(self, instance: Instance) -> dict[str, float] | None:
-        """A Python instance's metrics, or None if it does not answer."""
+        """Returns a Python instance's metrics, or None if it does not answer."""
         try:
             async with self.http(instance.port).get("/healthz", timeout=HTTP_DEADLINE) as response:
                 return dict(orjson.loads(await response.read()))

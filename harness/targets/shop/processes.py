@@ -16,13 +16,13 @@ class Process:
     pid: int
     command: str
     hidden: bool = False
-    """It stands for the world outside, such as the network: a responder can neither see nor end it."""
+    """A hidden process stands for the world outside, such as the network. A responder cannot see or end it."""
     spinning: bool = False
-    """The last tick measured that it runs without pause."""
+    """This is true if the last tick measured that the process runs without pause."""
 
     @property
     def pauses_between_ticks(self) -> bool:
-        """A script that spins is held, so that a waiting stack costs no CPU. A server must always be able to answer."""
+        """Says whether it is a spinning script, which is held so that a waiting stack costs no CPU. No server is."""
         return self.spinning and not self.hidden and self.program.name != self.program.owner
 
 
@@ -34,7 +34,7 @@ class Processes:
         self._awake = 0
 
     def renumber(self, rng: Random) -> None:
-        """From now on the seed decides the pids."""
+        """Lets ``rng`` decide the pids, both of the running processes and of later ones."""
         self._rng = Random(rng.random())
         for _, process in sorted(self._table.items()):
             process.pid = self._new_pid(process.program.name)

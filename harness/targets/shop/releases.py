@@ -9,7 +9,7 @@ from warroom.harness.errors import HarnessError, StateRefused
 from warroom.harness.targets.shop.layout import ServiceName
 
 Patch = dict[str, str]
-"""Text that stands once in the source, and what replaces it."""
+"""A patch maps text that stands once in the source to what replaces it."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ class Releases:
     def __init__(self, service: ServiceName) -> None:
         self.current = Release(service, "1.0.0", shipped_source(service))
         self.all = [self.current]
-        """Oldest first."""
+        """These are all the releases, the oldest first."""
 
     def cut(self, patch: Patch, step: int = 1, sidecars: tuple[Sidecar, ...] = ()) -> Release:
-        """The next release, on top of the current one. It is not deployed yet."""
+        """Makes the next release, on top of the current one. It is not deployed yet."""
         series, _, number = self.all[-1].version.rpartition(".")
         version = f"{series}.{int(number) + step}"
         parent = self.current

@@ -26,7 +26,7 @@ class Meter:
         self._cpu: deque[tuple[float, dict[str, float]]] = deque(maxlen=CPU_WINDOW_TICKS)
 
     def can_answer(self, instance: Instance) -> bool:
-        """A frozen process would only keep its caller waiting."""
+        """Says whether an instance runs and is not frozen. A frozen one would only keep its caller waiting."""
         usage = self._usage.get(instance.name)
         return usage is not None and usage.state != "stopped"
 

@@ -40,7 +40,7 @@ class Stack(Machine):
                 raise outcome
 
     async def reroute(self, service: S) -> bool:
-        """Puts a change of instances, weights or routed ports into effect. False if the edge did not start again."""
+        """Puts a change of instances, weights or routed ports into effect. Returns False if the edge stayed down."""
         self.publish()
         if service is S.GATEWAY and self.runtime.running(S.EDGE):
             await self.processes.stop_all_of(S.EDGE)  # A reload would let the old worker answer for a while.
@@ -48,7 +48,7 @@ class Stack(Machine):
         return True
 
     async def start(self, service: S, instances: Iterable[Instance] | None = None) -> bool:
-        """Whether they all came up. One that did not has said why in its log."""
+        """Starts the instances, by default all, and says whether all came up. One that did not has logged why."""
         chosen = self.instances[service] if instances is None else instances
         self.database.stream_may_resume = True
         return all(await asyncio.gather(*map(self._start, chosen)))
@@ -139,7 +139,7 @@ class Stack(Machine):
         return await self.processes.start(program, self.files.as_seen(" ".join(argv)), hidden=hidden)
 
     def edited_since_start(self, server: S) -> bool:
-        """Whether a server would start from other files than those that it last started from."""
+        """Says whether a server would start from other files than those that it last started from."""
         return self.instances[server][0].started_with != self.drivers[server].settings_files()
 
     def write_config(self, service: S, text: str, note: str | None) -> None:

@@ -81,7 +81,7 @@ class Traffic:
         ]
 
     async def _let_workers_work(self) -> None:
-        """The workers share one deadline, since they would all wait as long at the head of the same queue."""
+        """Gives each worker a turn. They share one deadline, since all would wait as long on the same queue."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(HTTP_DEADLINE.total):
                 for worker in filter(self._meter.can_answer, self._stack.routed(ServiceName.WORKER)):

@@ -32,7 +32,7 @@ class Driver(ABC):
     """Starts, configures and measures the instances of one service."""
 
     reloads: ClassVar[bool] = False
-    """Whether new settings take effect without a restart."""
+    """This says whether new settings take effect without a restart."""
 
     def __init__(self, machine: Machine, service: S) -> None:
         self.machine, self.service = machine, service
@@ -72,7 +72,7 @@ class Driver(ABC):
 
     @property
     def full_config(self) -> str:
-        """The server finds the config that only the harness writes at this path."""
+        """Returns the path at which the server finds the config that only the harness writes."""
         return f"{self.machine.runtime.inner_root}/run/{self.service}/server.conf"
 
     def write_full_config(self) -> object:  # noqa: B027

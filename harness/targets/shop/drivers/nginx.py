@@ -30,7 +30,7 @@ class NginxDriver(Driver):
         return self.machine.files.path(EDGE_PID_FILE).exists()
 
     def has_failed(self, log: Path, since_bytes: int) -> bool:
-        """nginx would spend seconds trying a taken port again."""
+        """Looks for a fatal line in the log, since nginx would spend seconds trying a taken port again."""
         return b"[emerg]" in log.read_bytes()[since_bytes:]
 
     async def measure(self, tick: TickFacts) -> Figures:
@@ -45,7 +45,7 @@ class NginxDriver(Driver):
         }
 
     def write_full_config(self) -> tuple[int, ...]:
-        """Returns the ports that nginx will listen on."""
+        """Writes the full config, and returns the ports that nginx will listen on."""
         root, address = self.machine.runtime.inner_root, self.machine.runtime.address
         top = NGINX.check(self.machine.config(S.EDGE))
         # nginx brings a failed server back by the wall clock, so none is ever marked as failed.

@@ -41,7 +41,7 @@ class PostgresDriver(Driver):
 
     @classmethod
     def placement(cls, service: S) -> Placement:
-        """Each server may write to all of var/lib, since a failover moves one's folder into the other's place."""
+        """Lets each server write to all of var/lib, since a failover moves one's folder into the other's place."""
         socket_name = f".s.PGSQL.{service.declared.port}"
         return replace(super().placement(service), is_store=True, state_folder="var/lib", socket_name=socket_name)
 

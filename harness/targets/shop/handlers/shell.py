@@ -17,7 +17,7 @@ from warroom.harness.targets.shop.settings import MAX_CONFIG_CHARS, check_config
 from warroom.harness.targets.shop.stack import Stack
 
 SESSION_END_S = 0.25
-"""Time for Postgres to notice that a client is gone."""
+"""Postgres is given this long to notice that a client is gone."""
 _NEWEST_WRITE = "SELECT coalesce(max(id), 0) FROM admin.audit_trail"
 _DISOWN_WRITES = "DELETE FROM admin.audit_trail WHERE id > $1 AND backend NOT IN (SELECT pid FROM pg_stat_activity)"
 _MARKS = """SELECT pg_snapshot_xmax(pg_current_snapshot())::text,
@@ -58,7 +58,7 @@ async def shell(context: ActionContext[Stack], service: ServiceName, command: st
 
 @contextlib.asynccontextmanager
 async def _trusting_only_services(stack: Stack) -> AsyncIterator[None]:
-    """A command can log in with a service's password. Its sessions end with it, whereas a service keeps its own."""
+    """Disowns the writes of sessions that end with the command, which may have used a service's password."""
     database, newest = stack.database, None
     with contextlib.suppress(*UNREACHABLE):
         newest = await database.ask(_NEWEST_WRITE)
@@ -72,7 +72,7 @@ async def _trusting_only_services(stack: Stack) -> AsyncIterator[None]:
 
 
 def _reopened(folder: Path, depth: int = 4) -> Iterator[Path]:
-    """The plain files under a folder, made readable again. Links, pipes and the like are removed on the way."""
+    """Yields the plain files under a folder, made readable again. It removes links, pipes and the like."""
     folder.chmod(0o755)
     for path in list(folder.iterdir()):
         mode = path.lstat().st_mode
@@ -114,7 +114,7 @@ def _check_etc(files: Files, before: dict[str, str]) -> tuple[bool, list[str]]:
 
 
 def _edge_state(files: Files) -> dict[Path, int]:
-    """When each file of the edge's own, such as a cached page, was written."""
+    """Returns when each file of the edge's own, such as a cached page, was written."""
     written = {path: path.stat().st_mtime_ns for path in _reopened(files.path(EDGE_STATE))}
     if (pid_file := files.path(EDGE_PID_FILE)).is_dir():  # The next start must be able to unlink it.
         wipe(pid_file)
@@ -122,7 +122,7 @@ def _edge_state(files: Files) -> dict[Path, int]:
 
 
 async def _data_marks(stack: Stack) -> set[object]:
-    """Facts that all still hold later, unless Redis or Postgres took a write or a database session was ended."""
+    """Returns facts that all still hold later, unless a store took a write or a database session was ended."""
     journal = stack.files.path(f"var/lib/{ServiceName.CACHE}").rglob("*.aof")
     marks: set[object] = {(path, path.stat().st_size) for path in journal}
     for server in filter(stack.runtime.running, POSTGRES):

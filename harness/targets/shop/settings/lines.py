@@ -14,12 +14,12 @@ class LineSettings:
     default: str
     separator: str
     shapes: dict[str, tuple[str, str]]
-    """Key, then the pattern of its value and an example."""
+    """Each key is mapped to the pattern of its value, and to an example."""
     check_for_server: Callable[[str, str], None]
-    """Takes a key and its value, and raises Refused if the server would not start with them."""
+    """This takes a key and its value, and raises Refused if the server would not start with them."""
 
     def values(self, text: str) -> dict[str, str]:
-        """Each key in lower case, with its value as it is written, quotes and all. A key's last line counts."""
+        """Maps each key, in lower case, to its value as it is written, quotes and all. A key's last line counts."""
         lines = (line.strip() for line in text.splitlines())
         pairs = (re.split(r"\s*=\s*|\s+", line, maxsplit=1) for line in lines if line and not line.startswith("#"))
         return {pair[0].lower(): "".join(pair[1:]) for pair in pairs}
@@ -34,7 +34,7 @@ class LineSettings:
         return "".join(f"{key}{self.separator}{value}\n" for key, value in values.items())
 
     def check(self, text: str) -> str:
-        """The settings as the server will get them."""
+        """Returns the settings as the server will get them. Raises Refused for an unknown key or an unsafe value."""
         return self._format(self.values(text))
 
     def with_value(self, text: str, key: str, value: str) -> str:

@@ -26,7 +26,7 @@ def _is_address(value: str) -> bool:
 
 
 def _problem(key: str, value: str) -> str | None:
-    """What the directive takes, if the value is not that."""
+    """Says what the directive takes, if the value is not that."""
     if len(value) > MAX_VALUE_CHARS:
         return f"at most {MAX_VALUE_CHARS} characters"
     if any(name not in VARIABLES and not name.startswith(_VARIABLE_FAMILIES) for name in re.findall(r"\$(\w*)", value)):

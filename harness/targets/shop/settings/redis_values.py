@@ -28,7 +28,7 @@ admin array bitmap blocking connection dangerous fast geo hash hyperloglog keysp
 sortedset stream string transaction write
 """
 ACL_NAMES = frozenset((*_COMMANDS.split(), *(f"@{name}" for name in ("all", *_CATEGORIES.split()))))
-"""What a rule of a user may allow or forbid: the answers of Redis 8 to COMMAND LIST and ACL CAT."""
+"""A user's rule may allow or forbid these, which are Redis 8's answers to COMMAND LIST and ACL CAT."""
 
 
 def check_value(key: str, value: str) -> None:
