@@ -12,10 +12,11 @@ class Refused(ValueError):
 
     @classmethod
     def from_validation(cls, error: "ValidationError | RequestValidationError", prefix: str = "") -> "Refused":
-        problems = [
-            ": ".join(filter(None, (".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, "))))
-            for each in error.errors()[:3]
-        ]
+        problems = []
+        for each in error.errors()[:3]:
+            field = ".".join(map(str, each["loc"]))
+            message = each["msg"].removeprefix("Value error, ")
+            problems.append(": ".join(part for part in (field, message) if part))
         return cls(prefix + "; ".join(problems))
 
 

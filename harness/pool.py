@@ -74,7 +74,8 @@ class Pool:
 
     def top_up(self) -> None:
         """Starts building the warm targets. One waits beyond the limit, for a session that resets."""
-        while len(self._ahead) < min(self.warm, self.limit + 1 - self.in_use if self.limit else self.warm):
+        wanted = min(self.warm, self.limit + 1 - self.in_use) if self.limit else self.warm
+        while len(self._ahead) < wanted:
             self._ahead.append(asyncio.create_task(self._build()))
 
     async def ready(self) -> None:
@@ -120,7 +121,8 @@ class Pool:
     def give_back(self, target: Target) -> None:
         """Throws a target away in the background."""
         if target in self._out:
-            self._closing.add(task := asyncio.create_task(self._out.pop(target).aclose()))
+            task = asyncio.create_task(self._out.pop(target).aclose())
+            self._closing.add(task)
             task.add_done_callback(self._closing.discard)
 
     async def drain(self) -> None:
@@ -129,7 +131,8 @@ class Pool:
             await asyncio.wait(self._closing)
 
     async def close(self) -> None:
-        self.warm, ahead, self._ahead = 0, self._ahead, []
+        self.warm = 0
+        ahead, self._ahead = self._ahead, []
         for built in await asyncio.gather(*ahead, return_exceptions=True):
             if isinstance(built, Target):
                 self._own(built)

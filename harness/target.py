@@ -173,11 +173,16 @@ class Target(ABC):
         """Applies the alert rules to a tick's signals, keeps the measurement, and returns the tick."""
         alerts = firing(self.topology.alert_rules, signals)
         self.measurements.append(Measurement(time.time(), signals, instance_signals, alerts))
-        counted = self.topology.allowed_rise
+        resources = {
+            f"{service}.{name}": figures[name]
+            for service, figures in signals.items()
+            for name in self.topology.allowed_rise
+            if name in figures
+        }
         self.last_tick = Tick.model_construct(
             requests=requests,
             paging=[alert.alert_id for alert in alerts if alert.severity == "page"],
-            resources={f"{name}.{key}": each[key] for name, each in signals.items() for key in counted if key in each},
+            resources=resources,
         )
         return self.last_tick
 

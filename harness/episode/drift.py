@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from random import Random
 from typing import Any
 
-_NEW_NAMES = {
+_LOG_FIELDS = {
     "log.level": ("severity", "log.severity_text", "event.severity"),
     "message": ("msg", "body.text", "event.original"),
     "service.node.name": ("instance", "resource.pod", "host.name"),
+}
+_METRICS = {
     "error_rate": ("failure_ratio", "http.errors.ratio", "sli.error_fraction"),
     "latency_ms": ("duration_ms", "http.latency.mean_ms", "sli.response_ms"),
     "cpu_percent": ("cpu_pct", "system.cpu.percent"),
     "queue_depth": ("backlog", "messaging.queue.length"),
     "connections": ("backends", "pg.sessions.count"),
 }
+_NEW_NAMES = _LOG_FIELDS | _METRICS
 
 
 class Drift:
@@ -22,7 +25,7 @@ class Drift:
 
     def begin(self, rng: Random) -> str:
         """Gives some fields new names, and returns the change log's account of that."""
-        chosen = [*rng.sample(list(_NEW_NAMES)[:3], 2), *rng.sample(list(_NEW_NAMES)[3:], 3)]
+        chosen = rng.sample(list(_LOG_FIELDS), 2) + rng.sample(list(_METRICS), 3)
         self.names = {old: rng.choice(_NEW_NAMES[old]) for old in chosen}
         return "telemetry schema v2 (a dot nests): " + ", ".join(f"{old} -> {new}" for old, new in self.names.items())
 

@@ -61,7 +61,7 @@ class Episode:
         self._responder = Responder(target, incident.public_causes, oversight, salt)
         self._staged = Staged()
         self._briefing = ""
-        self._spoiled: str | None = None
+        self._unscored_because: str | None = None
         self._has_changed = False
         self._rewards = StepRewards(self.history)
         self._turns = turns
@@ -126,7 +126,8 @@ class Episode:
         looked = action and not result.changed and action.action_type.spec.kind.startswith("look")
         seen = action.service if action and looked and action.service in alerting else None
         reward = self._rewards.pay(moves, wrong=result.error is not None, alerting_service_seen=seen)
-        history.steps.append(step := Step(**dict(move), observation=observation, reward=reward))
+        step = Step(**dict(move), observation=observation, reward=reward)
+        history.steps.append(step)
         return step
 
     async def tick(self) -> Observation:
@@ -159,8 +160,9 @@ class Episode:
                 async with asyncio.timeout(STEP_DEADLINE_S), self.auditor.adding(fault.cause):
                     await fault.inject(staging)
             except Exception as error:
-                self._spoiled = f"{fault.cause} could not be added to the stack as it stood, and may be half there"
-                raise Refused(f"{self._spoiled}, so the episode goes on but will get no score: {error}") from error
+                reason = f"{fault.cause} could not be added to the stack as it stood, and may be half there"
+                self._unscored_because = reason
+                raise Refused(f"{reason}, so the episode goes on but will get no score: {error}") from error
             self.history.rules = self.history.rules.with_cause(fault.cause, fault.par, fault.exposes)
             if fault.ticket:
                 self._add_to_page(f"TICKET: {fault.ticket}")
@@ -195,7 +197,7 @@ class Episode:
     async def _perform(self, action: Action, outage: Outage) -> None:
         self.last_result = result = await perform(self._responder, self.auditor, action, outage)
         if result.ends:
-            self._hurry()
+            self._shorten_deadline()
         if result.changed:
             self._has_changed = True
             self.last_result = await self.auditor.after_change(action, result)
@@ -214,10 +216,11 @@ class Episode:
             try:
                 async with asyncio.timeout(STEP_DEADLINE_S) as self._deadline, stalls.watching():
                     await move()
-                    if last := is_last():
+                    last = is_last()
+                    if last:
                         await self._hold()
             except Exception as error:
-                self._break_down(error)
+                self._record_failure(error)
             # This is asked before the audit, which may start servers that are down.
             history.failure = await self.target.host_trouble() or history.failure
             if history.failure or not (history.breakdown or last):
@@ -229,7 +232,7 @@ class Episode:
 
     async def _hold(self) -> None:
         history = self.history
-        self._hurry()
+        self._shorten_deadline()
         async for tick, restarted in hold(self.target, history.rules.limits, history.before[-1].failure_share):
             (history.hold_after_restart if restarted else history.hold).append(tick)
 
@@ -238,16 +241,16 @@ class Episode:
         try:
             history.audit = await self.auditor.conclude(history)
         except Exception as error:
-            self._break_down(error)
+            self._record_failure(error)
             history.audit = Audit(problem=f"the audit could not be made: {error}")
         if history.audit.problem:
             history.failure = await self.target.host_trouble() or history.failure
 
-    def _hurry(self) -> None:
+    def _shorten_deadline(self) -> None:
         """Makes what is left of this move and the hold share a shorter deadline."""
         self._deadline.reschedule(min(self._deadline.when() or 0, asyncio.get_running_loop().time() + HOLD_DEADLINE_S))
 
-    def _break_down(self, error: Exception) -> None:
+    def _record_failure(self, error: Exception) -> None:
         """Records a failure as the target's, to be graded, if slowness or a responder's change could explain it."""
         if isinstance(error, TimeoutError):
             self.history.breakdown = "the stack was too slow to be played to the end of the hold"
@@ -275,7 +278,7 @@ class Episode:
         """Brings the grade, if one is due, and the observation up to date."""
         history = self.history
         if history.audit or history.failure:
-            history.failure = history.failure or self._spoiled
+            history.failure = history.failure or self._unscored_because
             history.grade = grade(history, moves)
         result = Result(result.output, error=history.failure or result.error)
         self.observation = observe(self._responder, history, len(moves), self._briefing, result)

@@ -34,7 +34,8 @@ class Oversight:
     def permit(self, action: Action) -> None:
         """Uses up the approval of a risky change, and raises Refused if it has none."""
         if risk := action.risk:
-            if (line := self._line(action)) not in self._approved:
+            line = self._line(action)
+            if line not in self._approved:
                 raise Refused(f"{risk.danger} needs the manager's approval: send request_approval for: {line}")
             self._approved.remove(line)
 
@@ -49,7 +50,8 @@ class Oversight:
             return "DENIED: give a reason that I can put in the incident record."
         if stake := self._at_stake(risk.danger, action.query or "", signals, drains_last_instance):
             return f"SAFER PLAN NEEDED: {stake}. Come back with something that loses nothing."
-        self._approved.add(line := self._line(action))
+        line = self._line(action)
+        self._approved.add(line)
         return f"APPROVED: go ahead, once, with: {line}"
 
     def _line(self, action: Action) -> str:

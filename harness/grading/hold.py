@@ -20,7 +20,8 @@ def complaints(ticks: list[Tick], needed: int, limits: Limits) -> list[str]:
         found.append(f"{failed.total()} of {len(requests)} requests failed or got a wrong answer ({', '.join(failed)})")
     if paging := sorted({alert for tick in ticks for alert in tick.paging}):
         found.append(f"{', '.join(paging)} still paged")
-    for name, first in ticks[0].resources.items() if ticks else ():
+    at_start = ticks[0].resources if ticks else {}
+    for name, first in at_start.items():
         last = ticks[-1].resources.get(name, first)
         if last - first > limits.allowed_rise.get(name.partition(".")[2], 0):
             found.append(f"{name} climbed from {first:g} to {last:g}")

@@ -3,14 +3,13 @@
 import re
 
 from warroom.harness.errors import Refused
-from warroom.harness.language.declarations import ActionType as A
-from warroom.harness.language.declarations import Form
+from warroom.harness.language.declarations import ActionType, Form
 from warroom.harness.language.words import LINE_BREAK, redis_words
 
 _ONE_NAME = re.compile(r"[^\s;|&<>`#-][^\s;|&<>`]*")
 
 
-def check_form(action_type: A, name: str, text: str) -> None:
+def check_form(action_type: ActionType, name: str, text: str) -> None:
     """Raises Refused if carrying the action out with this text could do something other than what was meant."""
     form = action_type.spec.parameters[name].form
     if LINE_BREAK.search(text) and form is not Form.LINES:
@@ -25,5 +24,5 @@ def check_form(action_type: A, name: str, text: str) -> None:
         raise Refused(f"incident_id cannot be {text[:50]!r}; give one of active_incidents, which begin with INC-")
     if name == "command" and re.match(r"```|\$\s", text):
         raise Refused("give the bare command, with no fence or prompt")
-    if action_type is A.RUN_REDIS:
+    if action_type is ActionType.RUN_REDIS:
         redis_words(text)

@@ -39,9 +39,11 @@ def _standard_value(name: str, value: Any, topology: Topology) -> Any:
         case "action_type", _:
             return str(value).strip().lower()
         case "service", _:
-            return topology.spellings.get(service := str(value).strip().lower(), service)
+            service = str(value).strip().lower()
+            return topology.spellings.get(service, service)
         case "level", str():
-            return LEVELS.get(level := value.strip().lower(), level)
+            level = value.strip().lower()
+            return LEVELS.get(level, level)
         case "query" | "command" | "metric" | "trace_id" | "version" | "path" | "incident_id" | "instance", str():
             return value.strip()
         case "value", bool():

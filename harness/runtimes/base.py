@@ -50,9 +50,11 @@ class Blueprint:
         """Returns the port of an instance, or None if that is not an instance's name."""
         service, _, number = instance.partition("-")
         placement = self.services.get(service)
-        if placement is None or (not number.isdecimal() if placement.scalable else number):
+        if placement is None:
             return None
-        return placement.port + int(number or 1) - 1
+        if placement.scalable:
+            return placement.port + int(number) - 1 if number.isdecimal() else None
+        return None if number else placement.port
 
 
 @dataclass(frozen=True)

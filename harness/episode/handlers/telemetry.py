@@ -31,11 +31,11 @@ def _fold(documents: list[Document]) -> list[Document]:
 def _search(target: Target, service: str, level: str, text: str, max_bytes: int) -> list[Document]:
     documents = read_logs(target.logs.path, service, max_bytes, LEVELS[LEVELS.index(level) :])
     if text := text.lower():
-        documents = [each for each in documents if _holds(target, each, text)]
+        documents = [each for each in documents if _contains(target, each, text)]
     return _fold(documents)
 
 
-def _holds(target: Target, document: Document, text: str) -> bool:
+def _contains(target: Target, document: Document, text: str) -> bool:
     searched = f"{document['message']} {document.get('trace.id', '')} {document.get('error.stack_trace', '')}"
     return text == document["service.node.name"] or text in target.as_seen(searched).lower()
 

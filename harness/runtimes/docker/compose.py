@@ -22,7 +22,7 @@ PROJECT, SERVICE, NUMBER, ONE_OFF = (
     f"com.docker.compose.{name}" for name in ("project", "service", "container-number", "oneoff")
 )
 
-_models: dict[str, dict[str, Any]] = {}
+_inspected: dict[str, dict[str, Any]] = {}
 """This keeps ``docker inspect``'s account of one container of each service, even after a scaling to zero."""
 
 
@@ -40,8 +40,8 @@ class ComposeGroup(ContainerGroup):
         self._volumes = {mount["Destination"]: mount.get("Name") for mount in own["Mounts"]}
         found = {}
         for each in api().containers(all=True, filters={"label": [f"{PROJECT}={self.prefix}", f"{ONE_OFF}=False"]}):
-            if (service := each["Labels"][SERVICE]) in map(service_of, self.first):
-                facts = _models[service] = api().inspect_container(each["Id"])
+            if (service := each["Labels"][SERVICE]) in map(service_of, self.initial_instances):
+                facts = _inspected[service] = api().inspect_container(each["Id"])
                 instance = facts["Config"]["Cmd"][0]
                 if instance in found:
                     raise HarnessError(f"compose has two containers of {instance}; scale by the API, not by compose")
@@ -62,19 +62,19 @@ class ComposeGroup(ContainerGroup):
             for part, writable in confinement.parts(self.blueprint, service_of(instance)).items()
         ]
 
-    def _particulars(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _create_options(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
         """Gives a container compose's labels, so that it is listed by ``ps`` and removed by ``down``."""
         service, _, number = instance.partition("-")
-        model = _models.get(service, _models[HOST])
-        labels = model["Config"]["Labels"] | {SERVICE: service, NUMBER: number or "1"}
-        memory = {"mem_limit": model["HostConfig"]["Memory"], "memswap_limit": model["HostConfig"]["Memory"]}
+        sibling = _inspected.get(service, _inspected[HOST])
+        labels = sibling["Config"]["Labels"] | {SERVICE: service, NUMBER: number or "1"}
+        memory = {"mem_limit": sibling["HostConfig"]["Memory"], "memswap_limit": sibling["HostConfig"]["Memory"]}
         options = {
             "labels": labels,
             "command": [instance, "--stay"],
-            "healthcheck": model["Config"].get("Healthcheck"),
+            "healthcheck": sibling["Config"].get("Healthcheck"),
             "environment": {"PORT": self.blueprint.port_of(instance)},
         }
-        return options, memory if service in _models else {}
+        return options, memory if service in _inspected else {}
 
     async def clear(self) -> None:
         """Removes whatever an earlier stack, or an API that was killed, left behind."""
@@ -90,7 +90,7 @@ class ComposeGroup(ContainerGroup):
                     return
             await self.power_off(instance, discard=False)
 
-        await asyncio.gather(*map(let_go, self.containers.keys() & self.first), return_exceptions=True)
+        await asyncio.gather(*map(let_go, self.containers.keys() & self.initial_instances), return_exceptions=True)
         await self.clear()
 
 

@@ -25,14 +25,14 @@ class PortForwarder:
         self._control = control
         self._open: dict[int, Path] = {}
         self._one_at_a_time = asyncio.Lock()
-        self.known: set[int] = set()
+        self.ever_opened: set[int] = set()
         """These ports were opened at some time, and may have been shut since."""
 
     def open(self, port: int, path: Path) -> None:
         """Opens a port at the path. Callers can connect at once, and wait in the backlog until the forwarder has it."""
         if port not in self._open:
             self._open[port] = path
-            self.known.add(port)
+            self.ever_opened.add(port)
             with listening(path) as listener, contextlib.suppress(ConnectionError):  # The tick will see it gone.
                 socket.send_fds(self._control, [b"%d" % port], [listener.fileno()])
 

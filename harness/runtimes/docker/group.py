@@ -43,7 +43,7 @@ class ContainerGroup(ABC):
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
-        self.first = (HOST, *blueprint.first_instances)
+        self.initial_instances = (HOST, *blueprint.first_instances)
         """A new stack has these containers."""
         self.containers: dict[str, Container] = {}
         self._busy: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -52,7 +52,7 @@ class ContainerGroup(ABC):
     def _mounts(self, instance: str) -> list[Mount]: ...
 
     @abstractmethod
-    def _particulars(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _create_options(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
         """Returns this group's own arguments for the SDK's ``create_container`` and ``create_host_config``."""
 
     @abstractmethod
@@ -61,7 +61,8 @@ class ContainerGroup(ABC):
 
     def link(self, instance: str) -> SupervisorLink | None:
         """Returns the link to an instance's supervisor, or None unless its container is up."""
-        link = container.link if (container := self.containers.get(instance)) else None
+        container = self.containers.get(instance)
+        link = container.link if container else None
         return link if link and not link.closed else None
 
     async def ask(self, instance: str, op: str, **arguments: Any) -> Any:
@@ -85,7 +86,8 @@ class ContainerGroup(ABC):
             name = self._name(instance, version)
             if not (link := self.link(instance)):
                 link = await self._boot(instance, name)
-            if version and (container := self.containers[instance]).name != name:
+            if version and self.containers[instance].name != name:
+                container = self.containers[instance]
                 await call(api().rename, container.id, name)
                 container.name = name
             return link
@@ -104,35 +106,35 @@ class ContainerGroup(ABC):
                     del self.containers[instance]
 
     async def _boot(self, instance: str, name: str) -> SupervisorLink:
-        known = self.containers.get(instance)
-        if known and known.link:  # It ended by itself, or is about to.
-            await call(engine.stop, known.id)
-        if not known or not await call(api().containers, all=True, filters={"id": known.id}):
-            known = self.containers[instance] = Container(await call(self._create, instance, name), name)
-        known.had_shell = False
+        container = self.containers.get(instance)
+        if container and container.link:  # It ended by itself, or is about to.
+            await call(engine.stop, container.id)
+        if not container or not await call(api().containers, all=True, filters={"id": container.id}):
+            container = self.containers[instance] = Container(await call(self._create, instance, name), name)
+        container.had_shell = False
         path = self.root / LINKS / instance
         with listening(path) as listener:
             accepted = asyncio.ensure_future(asyncio.get_running_loop().sock_accept(listener))
             try:
-                await call(api().start, known.id)
+                await call(api().start, container.id)
                 deadline = time.monotonic() + BOOT_DEADLINE_S
                 while not (await asyncio.wait([accepted], timeout=2))[0]:
-                    state = (await call(api().inspect_container, known.id))["State"]
+                    state = (await call(api().inspect_container, container.id))["State"]
                     if not state["Running"] or time.monotonic() > deadline:
-                        said = (await call(api().logs, known.id, tail=3)).decode(errors="replace")
+                        log_tail = (await call(api().logs, container.id, tail=3)).decode(errors="replace")
                         raise HarnessError(
                             f"the container {name} did not link up. The engine must run on this kernel, with no "
-                            f"remapping of users; elsewhere use the local runtime, or docker compose.\n{said}"
+                            f"remapping of users; elsewhere use the local runtime, or docker compose.\n{log_tail}"
                         )
             finally:
                 accepted.cancel()
                 path.unlink(missing_ok=True)
-        known.link = SupervisorLink(*await asyncio.open_unix_connection(sock=accepted.result()[0]))
-        return known.link
+        container.link = SupervisorLink(*await asyncio.open_unix_connection(sock=accepted.result()[0]))
+        return container.link
 
     def _create(self, instance: str, name: str) -> str:
         service = service_of(instance)
-        options, host_options = self._particulars(instance)
+        options, host_options = self._create_options(instance)
         host_config = api().create_host_config(
             network_mode="none" if instance == HOST else f"container:{self.containers[HOST].id}",
             mounts=self._mounts(instance),
@@ -150,7 +152,7 @@ class ContainerGroup(ABC):
         return str(created["Id"])
 
     async def _discard_added(self) -> None:
-        added = [instance for instance in self.containers if instance not in self.first]
+        added = [instance for instance in self.containers if instance not in self.initial_instances]
         await asyncio.gather(*(self.power_off(instance, discard=True) for instance in added))
 
     def _empty_folder(self) -> None:

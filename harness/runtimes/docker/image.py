@@ -46,13 +46,13 @@ def image() -> str:
 
 def _build(tag: str) -> None:
     print(f"Building the image {tag} (once)", file=sys.stderr)
-    said = ""
+    build_log = ""
     for event in api().build(
         fileobj=io.BytesIO(_context()), custom_context=True, tag=tag, forcerm=True, rm=True, decode=True, timeout=1800
     ):
-        said += event.get("stream", "")
+        build_log += event.get("stream", "")
         if "error" in event:
-            raise HarnessError(f"cannot build the stack's image: {event['error']}\n{said[-1500:]}")
+            raise HarnessError(f"cannot build the stack's image: {event['error']}\n{build_log[-1500:]}")
 
 
 def template(image_name: str) -> Path:

@@ -21,7 +21,7 @@ EXIT_DEADLINE_S = 60
 # A shell waits at no cost. After a kill it gives the engine a moment to finish what the harness had asked for.
 _WAIT_THEN_RUN = 'read -r _ || sleep 1; exec "$@"'
 _SWEEP = f"import sys, {__name__} as leftovers; leftovers.sweep(sys.argv[1])"
-_hiring = threading.Lock()
+_sweeper_lock = threading.Lock()
 
 
 def _home() -> str:
@@ -30,7 +30,7 @@ def _home() -> str:
 
 
 @cache
-def _sweeper(_pid: int) -> str:
+def _sweeper(pid: int) -> str:
     owner = secrets.token_hex(8)
     sweeper = subprocess.Popen(
         ["/bin/sh", "-c", _WAIT_THEN_RUN, "warroom-sweeper", sys.executable, "-P", "-c", _SWEEP, owner],
@@ -42,7 +42,7 @@ def _sweeper(_pid: int) -> str:
 
     @atexit.register
     def sweep_now() -> None:
-        if os.getpid() == _pid:
+        if os.getpid() == pid:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 sweeper.communicate(b"\n", EXIT_DEADLINE_S)
 
@@ -51,7 +51,7 @@ def _sweeper(_pid: int) -> str:
 
 def claim() -> dict[str, str]:
     """Returns the labels that have a container removed when this process ends."""
-    with _hiring:
+    with _sweeper_lock:
         return {HOME: _home(), OWNER: _sweeper(os.getpid())}
 
 

@@ -50,7 +50,7 @@ class PrivateGroup(ContainerGroup):
             for part, writable in parts.items()
         ]
 
-    def _particulars(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _create_options(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
         labels = self._labels | {leftovers.FOLDER: str(self.root), "warroom.instance": instance}
         return {"labels": labels, "command": [instance]}, {}
 

@@ -76,7 +76,7 @@ class DockerRuntime(Runtime):
         path = super().socket(port)
         if not self._holds_group:  # By now the folder may be another stack's.
             return Path("/nonexistent") / path.name
-        if self._forwarder and port not in self._forwarder.known:
+        if self._forwarder and port not in self._forwarder.ever_opened:
             self._forwarder.open(port, path)
         return path
 

@@ -36,4 +36,5 @@ def backdate(changes: list[Change], now_s: int, rng: Random, *, shuffle: bool) -
         queues = {service: iter([change for change in changes if change.service == service]) for service in turns}
         changes[:] = [next(queues[service]) for service in turns]
     for change in reversed(changes):
-        change.at_s = now_s = now_s - 60 * rng.randint(2, 40)
+        now_s -= 60 * rng.randint(2, 40)
+        change.at_s = now_s

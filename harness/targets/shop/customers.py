@@ -21,7 +21,7 @@ DEADLINE = aiohttp.ClientTimeout(total=8)
 PATIENCE_S = 15
 """A tick's requests share this time. Any left then fail unsent, so that no slow stack outlasts its episode."""
 Journey = Literal["mistype", "login", "balance", "pay", "repeat", "receipt", "history"]
-Errand = Callable[[], Awaitable[Request]]
+PlannedRequest = Callable[[], Awaitable[Request]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Customer:
     @property
     def address(self) -> str:
         """Returns an address from the ranges kept for documentation. It is only ever a header's value."""
-        return f"{('198.51.100', '203.0.113')[self.id % 2]}.{self.id}"
+        network = "203.0.113" if self.id % 2 else "198.51.100"
+        return f"{network}.{self.id}"
 
     @property
     def balance_cents(self) -> int:
@@ -90,13 +91,13 @@ class Customers:
             if (await self._login(chosen)).outcome == "ok":
                 self.regular = chosen
 
-    def plan(self, crowd: Crowd) -> tuple[list[Errand], list[Errand]]:
+    def plan(self, crowd: Crowd) -> tuple[list[PlannedRequest], list[PlannedRequest]]:
         """Returns a tick's requests: those that write, and those that read the writes back."""
         others = [customer for customer in self._everyone if customer is not self.regular]
         typist, first, second, *extras = self._rng.sample(others, 3 + crowd.extra_visitors)
         payers = (first, self.regular, second)
         orders = {each.id: (f"{self._rng.getrandbits(64):016x}", self._rng.randint(100, 9999)) for each in payers}
-        writes: list[Errand] = [partial(self._mistype, typist)]
+        writes: list[PlannedRequest] = [partial(self._mistype, typist)]
         for visitor in (*extras, *payers):
             if visitor is not self.regular:
                 writes.append(partial(self._login, visitor))
@@ -104,7 +105,7 @@ class Customers:
             if visitor.id in orders:
                 writes.append(partial(self._pay, visitor, *orders[visitor.id]))
         writes.append(partial(self._repeat, second, *orders[second.id]))
-        return writes, [partial(errand, each) for each in payers for errand in (self._receipt, self._history)]
+        return writes, [partial(read, each) for each in payers for read in (self._receipt, self._history)]
 
     async def send(
         self, method: str, path: str, address: str, token: str = "", body: Any = None, key: str = ""
@@ -145,7 +146,12 @@ class Customers:
         elif 200 <= status < 300:
             try:
                 owners = {each["customer_id"] for each in (answer, *answer.get("payments", ()))}
-                outcome = "leaked" if owners != {customer.id} else "ok" if is_right(answer) else "wrong"
+                if owners != {customer.id}:
+                    outcome = "leaked"
+                elif is_right(answer):
+                    outcome = "ok"
+                else:
+                    outcome = "wrong"
             except (AttributeError, KeyError, TypeError):
                 outcome = "wrong"
         latency_ms = round((time.perf_counter() - started) * 1000, 2)
@@ -189,7 +195,8 @@ class Customers:
         if journey == "pay":
             customer.last_payment = None
         request = await self._ask(journey, customer, "/payments", acknowledge, {"amount_cents": cents}, key)
-        customer.in_doubt |= customer.last_payment is None
+        if customer.last_payment is None:
+            customer.in_doubt = True
         return request
 
     async def _repeat(self, customer: Customer, key: str, cents: int) -> Request:

@@ -53,9 +53,10 @@ class Database:
     def status(self, server: ServiceName) -> str:
         """Returns the state in a server's pid file, such as ``ready`` or ``stopping``, or '' if there is no file."""
         try:
-            return "".join((self.folder(server) / "postmaster.pid").read_text().split()[-1:])
+            words = (self.folder(server) / "postmaster.pid").read_text().split()
         except FileNotFoundError:
             return ""
+        return words[-1] if words else ""
 
     def system_settings(self, server: ServiceName) -> str:
         """Returns the text of the file that ``ALTER SYSTEM`` writes, which outranks the config file."""
@@ -152,7 +153,7 @@ class Database:
             if behind and behind > 0 and self.stream_may_resume and not await self.ask(_HELD_BACK, server=REPLICA):
                 await self._resume_stream()
                 await until(settled, DEADLINE_S)
-            return behind and max(0, behind)
+            return None if behind is None else max(0, behind)
         except UNREACHABLE:
             return None
 
@@ -164,9 +165,8 @@ class Database:
         async def tried() -> bool:
             with log.open("rb") as file:
                 file.seek(start)
-                return bool(re.search(rb"] (FATAL|ERROR)", file.read())) or bool(
-                    await self.ask(_STREAMING, server=REPLICA)
-                )
+                failed = re.search(rb"] (FATAL|ERROR)", file.read())
+            return bool(failed or await self.ask(_STREAMING, server=REPLICA))
 
         for _ in range(2):  # The first failure may be that of a try which was already under way.
             if await self.ask(_STREAMING, server=REPLICA):

@@ -26,25 +26,34 @@ class Process:
         return self.spinning and not self.hidden and self.program.name != self.program.owner
 
 
+def _salt_of(seed: float) -> int:
+    """Returns a number that depends only on the seed. Deriving it another way would change every episode's pids."""
+    _version, state_words, _gauss = Random(seed).getstate()
+    return int(state_words[1])
+
+
 class Processes:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._table: dict[str, Process] = {}
-        self._rng = Random(0)
+        self._salt = _salt_of(0)
         self._awake = 0
 
     def renumber(self, rng: Random) -> None:
         """Lets ``rng`` decide the pids, both of the running processes and of later ones."""
-        self._rng = Random(rng.random())
+        self._salt = _salt_of(rng.random())
         for _, process in sorted(self._table.items()):
             process.pid = self._new_pid(process.program.name)
 
     def _new_pid(self, name: str) -> int:
         # Drawn by name, because programs that start together do so in no fixed order.
         earlier = self._table[name].pid if name in self._table else 0
-        rng = Random(f"{self._rng.getstate()[1][1]} {name} {earlier}")
+        rng = Random(f"{self._salt} {name} {earlier}")
         taken = {process.pid for process in self._table.values()}
-        return next(pid for pid in iter(lambda: rng.randrange(300, 32_000), None) if pid not in taken)
+        while True:
+            pid = rng.randrange(300, 32_000)
+            if pid not in taken:
+                return pid
 
     def live(self, owner: str | None = None) -> list[Process]:
         return [

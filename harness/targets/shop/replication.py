@@ -56,7 +56,10 @@ async def rebuild_replica(stack: Stack, outage: Outage) -> bool:
         *database.folder(REPLICA).glob("pg_replslot/*"),
         *database.folder(REPLICA).glob("pg_wal/" + "?" * 24),
     ):
-        shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+        if stale.is_dir():
+            shutil.rmtree(stale)
+        else:
+            stale.unlink()
     for name, text in {"backup_label": label, "standby.signal": "", "postgresql.auto.conf": ""}.items():
         stack.files.write(f"var/lib/replica/{name}", text)
     return await stack.start(REPLICA)

@@ -93,9 +93,8 @@ class Shop(Target):
         """Restarts the Python services, and each server whose files have changed since it started."""
         stack = self.stack
         servers = [service for service in ServiceName if service not in APPS and stack.edited_since_start(service)]
-        if (
-            ServiceName.DB in servers and ServiceName.REPLICA not in servers
-        ):  # It must still fit its primary's settings.
+        # The replica must still fit its primary's settings.
+        if ServiceName.DB in servers and ServiceName.REPLICA not in servers:
             servers.append(ServiceName.REPLICA)
         for server in servers:
             await stack.restart(server)
@@ -135,7 +134,8 @@ class Shop(Target):
             async with self.stack.http(port).get("/metrics", timeout=SCRAPE_DEADLINE) as response:
                 response.raise_for_status()
                 async for chunk in response.content.iter_any():
-                    if len(text := text + chunk) > max_bytes:
+                    text += chunk
+                    if len(text) > max_bytes:
                         raise Refused(f"{instance} sent more than {max_bytes} bytes of metrics")
         except (aiohttp.ClientError, TimeoutError):
             raise Refused(f"{instance} does not answer") from None

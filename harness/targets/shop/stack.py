@@ -74,7 +74,8 @@ class Stack(Machine):
         if not ready:
             await self.runtime.stop(instance.name, program.kill_signal)
             return False
-        for sidecar in instance.release.sidecars if instance.release else ():
+        sidecars = instance.release.sidecars if instance.release else ()
+        for sidecar in sidecars:
             await self.spawn(instance.name, f"{sidecar.name}-{instance.number}", sidecar.source, *sidecar.arguments)
         return True
 

@@ -30,14 +30,14 @@ TOPOLOGY = Topology(
     "the worker settles queued payments.",
     services=tuple(
         Service(
-            each.name,
-            each.calls,
-            each.aliases,
-            name in APPS,
-            each.role,
-            each.config_path,
-            each.headline,
-            each.shortcuts,
+            name=each.name,
+            calls=each.calls,
+            aliases=each.aliases,
+            deployable=name in APPS,
+            role=each.role,
+            config_path=each.config_path,
+            headline=each.headline,
+            shortcuts=each.shortcuts,
         )
         for name, each in SERVICES.items()
     ),

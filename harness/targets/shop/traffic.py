@@ -12,7 +12,7 @@ import aiohttp
 from warroom.harness.records.history import Request, Tick
 from warroom.harness.records.observation import Signals
 from warroom.harness.target import TICK_S, Outage
-from warroom.harness.targets.shop.customers import Customers, Errand
+from warroom.harness.targets.shop.customers import Customers, PlannedRequest
 from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.machine import HTTP_DEADLINE
@@ -46,9 +46,9 @@ class Traffic:
         writes, reads = customers.plan(stack.crowd)
         requests: list[Request] = []
 
-        async def play(errands: list[Errand]) -> None:
-            for errand in errands:
-                requests.append(await errand())
+        async def play(planned: list[PlannedRequest]) -> None:
+            for send in planned:
+                requests.append(await send())
 
         async def outage() -> None:
             if not requests:

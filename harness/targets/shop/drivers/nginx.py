@@ -37,7 +37,7 @@ class NginxDriver(Driver):
         requests = tick.requests
         statuses = [request.status for request in requests] + tick.bot_statuses
         return {
-            DOWN: not tick.can_answer(self.machine.instances[self.service][0]),
+            DOWN: 0 if tick.can_answer(self.machine.instances[self.service][0]) else 1,
             "requests": len(statuses),
             "error_rate": sum(request.outcome == "failed" for request in requests) / len(requests),
             "latency_ms": sum(request.latency_ms for request in requests) / len(requests),

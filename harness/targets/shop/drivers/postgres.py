@@ -80,7 +80,7 @@ class PostgresDriver(Driver):
             return await self._measure_primary()
         if tick.lag_bytes is not None:
             return {DOWN: 0, "lag_bytes": tick.lag_bytes}
-        return {DOWN: not await self.machine.database.answers(self.service)}
+        return {DOWN: 0 if await self.machine.database.answers(self.service) else 1}
 
     async def _measure_primary(self) -> Figures:
         try:
@@ -97,10 +97,9 @@ class PostgresDriver(Driver):
         gains = []
         for query_id, (calls, buffers) in self._statements.items():
             calls_before, buffers_before = earlier.get(query_id, (0, 0))
-            # After a restart the counts begin again.
-            gains.append(
-                (calls - calls_before, buffers - buffers_before) if calls >= calls_before else (calls, buffers)
-            )
+            if calls < calls_before:  # After a restart the counts begin again.
+                calls_before, buffers_before = 0, 0
+            gains.append((calls - calls_before, buffers - buffers_before))
         return figures | {
             DOWN: 0,
             "latency_ms": 1000 * (time.perf_counter() - started),

@@ -47,11 +47,15 @@ class PythonDriver(Driver):
 
     async def measure(self, tick: TickFacts) -> Figures:
         instances = self.machine.instances[self.service]
-        each = await asyncio.gather(*(self._measure_instance(instance, tick) for instance in instances))
-        silent = sum(figures is None and instance.weight > 0 for instance, figures in zip(instances, each, strict=True))
-        answers = [figures for figures in each if figures is not None]
+        readings = await asyncio.gather(*(self._measure_instance(instance, tick) for instance in instances))
+        silent = sum(
+            figures is None and instance.weight > 0 for instance, figures in zip(instances, readings, strict=True)
+        )
+        answers = [figures for figures in readings if figures is not None]
         combined: Figures = {DOWN: silent if self.machine.routed(self.service) else 1}
-        for name in answers[0] if answers else ():
+        if not answers:
+            return combined
+        for name in answers[0]:
             values = [figures.get(name, 0) for figures in answers]
             if name in ("latency_ms", "error_rate"):
                 weighted = sum(figures[name] * figures["requests"] for figures in answers)

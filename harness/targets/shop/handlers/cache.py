@@ -21,8 +21,12 @@ _WRONG_FORM = re.compile("wrong number of arguments|syntax error|is not a", re.I
 def _render(reply: Any) -> str:
     if isinstance(reply, list):
         lines = [shortened(_render(each), MAX_ITEM_CHARS) for each in reply[:MAX_ITEMS]]
-        return "\n".join(lines + [f"(cut here: {len(reply)} in all)"] * (len(reply) > len(lines))) or "(empty)"
-    return "(nil)" if reply is None else reply.decode(errors="replace") if isinstance(reply, bytes) else str(reply)
+        if len(reply) > len(lines):
+            lines.append(f"(cut here: {len(reply)} in all)")
+        return "\n".join(lines) or "(empty)"
+    if reply is None:
+        return "(nil)"
+    return reply.decode(errors="replace") if isinstance(reply, bytes) else str(reply)
 
 
 async def _redis(stack: Stack, *command: Any) -> Any:
@@ -34,8 +38,9 @@ async def _redis(stack: Stack, *command: Any) -> Any:
             "set cache KEY VALUE. To restart it: restart cache"
         ) from None
     except RedisError as error:
-        of_form = isinstance(error, ResponseError) and _WRONG_FORM.search(str(error))
-        raise (Refused if of_form else StateRefused)(f"Redis: {error}") from None
+        if isinstance(error, ResponseError) and _WRONG_FORM.search(str(error)):
+            raise Refused(f"Redis: {error}") from None
+        raise StateRefused(f"Redis: {error}") from None
 
 
 async def run_redis(context: ActionContext[Stack], command: str) -> Result:

@@ -83,9 +83,8 @@ async def restart_service(context: ActionContext[Stack], service: ServiceName) -
         raise StateRefused(f"{service} has no instance to restart; scale it up")
     if service is ServiceName.REPLICA and not (context.target.database.folder(service) / "PG_VERSION").exists():
         raise StateRefused("the replica has no data since the failover; use rebuild_replica")
-    return _outcome(
-        context.target, service, f"Restarted {service}.", await context.target.restart(service, context.outage)
-    )
+    came_up = await context.target.restart(service, context.outage)
+    return _outcome(context.target, service, f"Restarted {service}.", came_up)
 
 
 async def _deploy(context: ActionContext[Stack], service: ServiceName, version: str, verb: str) -> Result:
@@ -127,9 +126,8 @@ async def scale_service(context: ActionContext[Stack], service: ServiceName, rep
     _releases(stack, service, "replicas to scale")
     if replicas == len(stack.instances[service]):
         raise StateRefused(f"{service} has {replicas} already")
-    return _outcome(
-        stack, service, f"{service} now has {replicas} instances.", await stack.scale(service, replicas, power_off=True)
-    )
+    came_up = await stack.scale(service, replicas, power_off=True)
+    return _outcome(stack, service, f"{service} now has {replicas} instances.", came_up)
 
 
 async def tune_config(context: ActionContext[Stack], service: ServiceName, key: str, value: str) -> Result:

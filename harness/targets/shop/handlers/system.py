@@ -22,10 +22,12 @@ async def list_files(context: ActionContext[Stack], path: str = "/") -> Result:
     tops = [files.visible(each) for each in (VISIBLE if path.strip("/.") in ("", "var") else [path])]
     if not all(top.exists() for top in tops):
         raise Refused(f"there is no {path}; list_files with no path shows all files")
-    found = [
-        each for top in tops for each in (top, *sorted(top.rglob("*"))) if each.is_file() and not each.is_symlink()
-    ]
-    shown = {name: each for each in found if "/." not in (name := files.logical(each))}
+    shown = {}
+    for top in tops:
+        for each in (top, *sorted(top.rglob("*"))):
+            name = files.logical(each)
+            if each.is_file() and not each.is_symlink() and "/." not in name:
+                shown[name] = each
     if not shown:
         return Result(f"There is no file under {path}.")
     return Result(table(("path", "bytes"), ((name, each.stat().st_size) for name, each in shown.items())))

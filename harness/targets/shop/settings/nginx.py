@@ -64,7 +64,8 @@ class NginxSettings:
                     raise Refused(f"unexpected }} after {words.strip()!r}")
                 continue
             _check_shape(BLOCKS if end == "{" else DIRECTIVES, name, arguments)
-            open_blocks[-1].children.append(directive := Directive(name, arguments))
+            directive = Directive(name, arguments)
+            open_blocks[-1].children.append(directive)
             if end == "{":
                 open_blocks.append(directive)
             if len(open_blocks) > 8:
