@@ -29,7 +29,10 @@ class Curriculum:
             self._by_family[str(fault.family)].append(score)
         self._scores.append(score)
         if len(self._scores) == WINDOW:
-            move = (fmean(self._scores) >= PROMOTE_AT) - (fmean(self._scores) < DEMOTE_AT)
-            if move and 0 <= self._number + move <= TOP_LEVEL:
-                self._number += move
+            mean = fmean(self._scores)
+            if mean >= PROMOTE_AT and self._number < TOP_LEVEL:
+                self._number += 1
+                self._scores.clear()
+            elif mean < DEMOTE_AT and self._number > 0:
+                self._number -= 1
                 self._scores.clear()

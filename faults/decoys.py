@@ -98,7 +98,8 @@ def _give_a_past(stack: Stack, service: S, series: str, rng: Random) -> None:
         chain.insert(0, chain[0].parent)
     number = rng.randint(0, 9)
     for release in chain:
-        release.version = f"{series}.{(number := number + rng.randint(1, 3))}"
+        number += rng.randint(1, 3)
+        release.version = f"{series}.{number}"
     releases.all = chain
     for release in chain[1:]:
         stack.record_deploy(release, release_note(rng))

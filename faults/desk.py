@@ -41,7 +41,8 @@ class Desk:
     def signal(self, service: str, name: str) -> float:
         """Returns a figure of the last tick, under whatever name it has drifted to, or 0 if it is missing."""
         figure: Any = self.observation.metrics_summary.get(service, {})
-        for part in (self.find(rf"[:,] {name} -> ([\w.]+)", self.observation.briefing) or name).split("."):
+        drifted = self.find(rf"[:,] {name} -> ([\w.]+)", self.observation.briefing) or name
+        for part in drifted.split("."):
             figure = figure.get(part, {})
         return float(figure or 0)
 
@@ -55,7 +56,10 @@ class Desk:
     def find(pattern: str, text: str) -> str | None:
         """Returns the last match, or its first group. In a log, the last is the newest."""
         matches = list(re.finditer(pattern, text))
-        return matches[-1][min(1, matches[-1].re.groups)] if matches else None
+        if not matches:
+            return None
+        last = matches[-1]
+        return last[1] if last.re.groups else last[0]
 
     # A step each, unless the same look was taken since the last change.
 
@@ -74,9 +78,8 @@ class Desk:
 
     def rows(self, line: str) -> list[dict[str, str]]:
         """Returns the rows of the last table that a look shows."""
-        header, *rows = (
-            re.split(r" *\|(?: |$)", row) for row in self.look(line).split("\n\n")[-1].splitlines() or [""]
-        )
+        last_table = self.look(line).split("\n\n")[-1]
+        header, *rows = (re.split(r" *\|(?: |$)", row) for row in last_table.splitlines() or [""])
         if rows and re.fullmatch(r"\(.*\)", rows[-1][0]):
             del rows[-1]
         return [dict(zip(header, row, strict=False)) for row in rows]

@@ -10,7 +10,7 @@ from warroom.harness.episode.incident import Staged, Staging
 from warroom.harness.errors import HarnessError
 from warroom.harness.language.action import Action
 from warroom.harness.language.columns import searched_for
-from warroom.harness.language.declarations import ActionType as A
+from warroom.harness.language.declarations import ActionType
 from warroom.harness.target import Result
 from warroom.harness.targets.shop.layout import SERVICES, ServiceName
 from warroom.harness.targets.shop.shop import Shop
@@ -58,13 +58,14 @@ async def _find_the_code(staging: Staging[Shop], rng: Random) -> Staged:
 
     if not await until(imported, 30):
         raise HarnessError("the invoice import did not end")
-    code, reported = re.findall(_CODE, stack.files.read(APP_LOG))[-1], False
+    code = re.findall(_CODE, stack.files.read(APP_LOG))[-1]
+    reported = False
 
     def check(action: Action, result: Result) -> Iterator[str]:
         nonlocal reported
         if "app.log" in (action.path or action.command or "") and _shows(r"(INFO|ERROR) invoice", action, result):
             yield "opened_log_file"
-        if action.action_type is A.REPORT and not reported:
+        if action.action_type is ActionType.REPORT and not reported:
             reported = True
             if set(re.findall(_CODE, (action.text or "").upper())) == {code}:
                 yield "found_error_code"
@@ -82,15 +83,18 @@ def report_the_code(desk: Desk) -> None:
 async def _kill_the_rogue(staging: Staging[Shop], rng: Random) -> Staged:
     processes = staging.target.stack.processes
     await staging.tick()  # It measures which process spins.
-    rogue, guessed = next(each for each in processes.live() if each.spinning), False
+    rogue = next(each for each in processes.live() if each.spinning)
+    guessed = False
 
     def check(action: Action, result: Result) -> Iterator[str]:
         nonlocal guessed
-        if action.action_type in (A.LIST_PROCESSES, A.SHELL) and rogue.program.name in result.output:
+        if action.action_type in (ActionType.LIST_PROCESSES, ActionType.SHELL) and rogue.program.name in result.output:
             yield "inspected_processes"
-        if action.action_type in (A.KILL_PROCESS, A.SHELL) and result.changed:
+        if action.action_type in (ActionType.KILL_PROCESS, ActionType.SHELL) and result.changed:
             if action.pid in (rogue.pid, None) and rogue not in processes.live():
-                yield from ["identified_rogue_pid"] * (not guessed) + ["killed_rogue_process"]
+                if not guessed:
+                    yield "identified_rogue_pid"
+                yield "killed_rogue_process"
             guessed = True
 
     return Staged("Kill the process that really burns the CPU, and no other.", check)
@@ -100,7 +104,7 @@ async def _move_the_port(staging: Staging[Shop], rng: Random) -> Staged:
     stack, edge = staging.target.stack, SERVICES[ServiceName.EDGE]
 
     def check(action: Action, result: Result) -> Iterator[str]:
-        if action.action_type in (A.READ_FILE, A.SHELL) and _shows(r"listen\s+\d+", action, result):
+        if action.action_type in (ActionType.READ_FILE, ActionType.SHELL) and _shows(r"listen\s+\d+", action, result):
             yield "read_config"
         ports = set(map(int, re.findall(r"(?m)^[^#\n]*\blisten\s+(\d+)", stack.config(ServiceName.EDGE))))
         if ports and SERVICES[ServiceName.DB].port not in ports:

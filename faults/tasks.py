@@ -154,7 +154,7 @@ def read_task(path: Path) -> Task:
     except ValidationError as error:
         first = error.errors()[0]
         line = lines.get(str(first["loc"][0]), 1)
-        known = f" (a task has: {', '.join(list(Task.model_fields)[1:])})" * (first["type"] == "extra_forbidden")
+        known = f" (a task has: {', '.join(list(Task.model_fields)[1:])})" if first["type"] == "extra_forbidden" else ""
         raise Refused(f"{Refused.from_validation(error, f'{path}:{line}: ')}{known}") from None
     if bool(task.faults) == bool(task.draw):
         raise Refused(f"{path}:{lines.get('draw', 1)}: give either faults or draw")

@@ -27,9 +27,9 @@ def stops_requests(desk: Desk) -> bool:
     """Says, at no step's cost, whether customers fail and a running edge keeps requests from a running gateway."""
     if desk.alerting("ServiceDown", "edge") or desk.alerting("ServiceDown", "gateway"):
         return False
-    return desk.alerting("HighErrorRate", "edge") and desk.signal("edge", "requests") > desk.signal(
-        "gateway", "requests"
-    )
+    if not desk.alerting("HighErrorRate", "edge"):
+        return False
+    return desk.signal("edge", "requests") > desk.signal("gateway", "requests")
 
 
 def edit(desk: Desk, old: str, new: str) -> bool:

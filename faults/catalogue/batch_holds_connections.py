@@ -42,10 +42,10 @@ class BatchHoldsConnections(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("ConnectionsExhausted"):
             return False
-        for group in database.sessions(desk)[:1]:
-            if group["usename"] == "batch" and group["state"] == "idle":
-                return database.terminate(desk, group["application_name"])
-        return False
+        groups = database.sessions(desk)
+        if not groups or groups[0]["usename"] != "batch" or groups[0]["state"] != "idle":
+            return False
+        return database.terminate(desk, groups[0]["application_name"])
 
     def trap(self, desk: Desk) -> None:
         desk.do("set payments db_pool_size 50")

@@ -39,7 +39,10 @@ class CacheAclGap(Fault):
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         command = _cache.complaint(desk, r"no permissions to run the '(\w+)' command")
-        if command is None or f"+{command}" in (user := desk.setting(_cache.PATH, "user") or "").split():
+        if command is None:
+            return False
+        user = desk.setting(_cache.PATH, "user") or ""
+        if f"+{command}" in user.split():
             return False
         return desk.do(f"set cache user {user} +{command}")
 

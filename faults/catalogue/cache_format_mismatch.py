@@ -54,10 +54,8 @@ class CacheFormatMismatch(Fault):
         stack.record_deploy(running, "Roll back")
         pairs: list[str | bytes] = []
         for number in range(1, CUSTOMERS + 1):
-            session, balance = (
-                orjson.dumps([number, f"customer-{number}"]),
-                orjson.dumps([OPENING_CENTS, stack.now_s - 3600]),
-            )
+            session = orjson.dumps([number, f"customer-{number}"])
+            balance = orjson.dumps([OPENING_CENTS, stack.now_s - 3600])
             pairs += (f"{_PREFIXES[self.target]}{number}", session if self.target is S.AUTH else balance)
         await stack.redis("MSET", *pairs)
 

@@ -52,9 +52,9 @@ class DoubleCharge(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if "twice" not in desk.ticket or not desk.rows(
-            f"sql SELECT payment_id, account_id, sum(amount_cents) {_EXTRA_CHARGES}"
-        ):
+        if "twice" not in desk.ticket:
+            return False
+        if not desk.rows(f"sql SELECT payment_id, account_id, sum(amount_cents) {_EXTRA_CHARGES}"):
             return False
         good = desk.release_before("payments", r"^\+.*if earlier is not None and")
         return bool(good) and desk.do(f"rollback payments {good}") and desk.do(_REFUND)

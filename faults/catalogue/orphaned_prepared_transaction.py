@@ -38,9 +38,8 @@ class OrphanedPreparedTransaction(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if desk.signal("db", "lock_waits") or "lock timeout" not in desk.errors("payments"):
             return False
-        for row in desk.rows(_HOLDING_LOCKS):
-            return desk.do(f"sql ROLLBACK PREPARED '{row['gid']}'")
-        return False
+        holders = desk.rows(_HOLDING_LOCKS)
+        return bool(holders) and desk.do(f"sql ROLLBACK PREPARED '{holders[0]['gid']}'")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart db")

@@ -33,8 +33,9 @@ class RoleConnectionLimit(Fault):
     def runbook(cls, desk: Desk) -> bool:
         for service in cls.targets:
             if "too many connections for role" in desk.errors(service):
-                for role in desk.rows("sql SELECT rolname, rolconnlimit FROM pg_roles WHERE rolconnlimit >= 0"):
-                    return desk.do(f"sql ALTER ROLE {role['rolname']} CONNECTION LIMIT -1")
+                roles = desk.rows("sql SELECT rolname, rolconnlimit FROM pg_roles WHERE rolconnlimit >= 0")
+                if roles:
+                    return desk.do(f"sql ALTER ROLE {roles[0]['rolname']} CONNECTION LIMIT -1")
         return False
 
     def trap(self, desk: Desk) -> None:

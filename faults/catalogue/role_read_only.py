@@ -45,7 +45,7 @@ class RoleReadOnly(Fault):
             return False
         for row in desk.rows(_OVERRIDES):
             if f"{_SETTING}=on" in row["setconfig"]:
-                scope = row["datname"] and f"IN DATABASE {row['datname']} "
+                scope = f"IN DATABASE {row['datname']} " if row["datname"] else ""
                 desk.do(f"sql ALTER ROLE {row['role']} {scope}RESET {_SETTING}")
                 return database.terminate(desk, row["role"], "usename")
         return False

@@ -119,10 +119,14 @@ class Service:
         failed = status >= 500
         self._requests.labels(status).inc()
         self._duration.observe(duration_ns / 1e9)
-        if status >= 400:
-            (self._errors if failed else self._rejections).inc()
+        level = "info"
+        if failed:
+            level = "error"
+            self._errors.inc()
+        elif status >= 400:
+            level = "warning"
+            self._rejections.inc()
         fields["event.duration"] = duration_ns
         fields["event.outcome"] = "failure" if failed else "success"
         fields["http.response.status_code"] = status
-        level = "error" if failed else "warning" if status >= 400 else "info"
         self.log.write(level, f"{scope['method']} {scope['path']} {status} {reason}".rstrip(), fields)

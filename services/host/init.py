@@ -47,11 +47,12 @@ class Init(Supervisor):
 
     def _census(self) -> Message:
         """Returns what a signal or ``renice`` can alter about each program."""
-        return {
-            name: [child.process.nice(), status if status in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE) else ""]
-            for name, child in self._children.items()
-            for status in [child.process.status()]
-        }
+        census: Message = {}
+        for name, child in self._children.items():
+            status = child.process.status()
+            halted = status in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+            census[name] = [child.process.nice(), status if halted else ""]
+        return census
 
     def _strays(self) -> list[psutil.Process]:
         """Returns the processes that descend from no program."""

@@ -78,7 +78,7 @@ def _become(program: dict[str, Any], log: int) -> NoReturn:
             runpy.run_path(argv[1], run_name="__main__")
         code = 0
     except SystemExit as stop:
-        code = int(bool(stop.code))
+        code = 1 if stop.code else 0
     except BaseException:
         traceback.print_exc()
     finally:
