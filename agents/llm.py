@@ -9,7 +9,9 @@ from warroom.agents.models import replies
 from warroom.agents.models.apis import APIS, Message
 from warroom.agents.models.settings import Settings
 from warroom.env_api import as_text
+from warroom.faults.application import Application
 from warroom.faults.desk import Desk
+from warroom.faults.shop import SHOP
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,11 @@ def fitted_messages(system: str, page: str, turns: list[Turn], limit_chars: int)
     return messages
 
 
-def console_line(reply: str, finish_reason: str = "stop") -> str | dict[str, Any]:
+def console_line(reply: str, finish_reason: str = "stop", application: Application = SHOP) -> str | dict[str, Any]:
     """What to step with. If the reply was cut off, or holds no one action, the step is refused and says why."""
-    return replies.as_action(replies.CUT_OFF if replies.is_cut_off(finish_reason) else replies.read_text(reply))
+    if replies.is_cut_off(finish_reason):
+        return replies.as_action(replies.CUT_OFF)
+    return replies.as_action(replies.read_text(reply, application.topology))
 
 
 def _act(desk: Desk, reading: replies.Reading) -> str:
@@ -54,10 +58,11 @@ def _act(desk: Desk, reading: replies.Reading) -> str:
 def play(settings: Settings, with_tools: bool, context: AgentContext) -> None:
     desk, application = context.desk, context.application
     system = as_text.rules(application) if with_tools else as_text.console_rules(application)
+    tools = as_text.tools(application) if with_tools else []
     page = as_text.describe(desk.observation)
     turns: list[Turn] = []
     with settings.client() as client:
-        api = APIS[settings.api](client, settings, as_text.tools(application) if with_tools else [], context.usage)
+        api = APIS[settings.api](client, settings, application.topology, tools, context.usage)
         while not desk.observation.grade:
             reply = api.ask(fitted_messages(system, page, turns, settings.llm_context_chars))
             context.usage.cut_off_replies += replies.CUT_OFF in reply.readings

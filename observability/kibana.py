@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx
 
+from warroom.harness.records.topology import Topology
 from warroom.observability.search import ProviderError, ask
 from warroom.observability.settings import Settings
 
@@ -99,19 +100,22 @@ def _dashboard(rows: list[list[SavedObject]]) -> SavedObject:
     return _saved("dashboard", DASHBOARD, attributes, references)
 
 
-def saved_objects(settings: Settings) -> list[SavedObject]:
+def saved_objects(settings: Settings, topology: Topology) -> list[SavedObject]:
     names = settings.field_names
     service, level = names["service.name"], names["log.level"]
+    entry = topology.entry.name
+    stores = [topology.with_role("primary"), topology.with_role("standby"), topology.with_role("queue")]
+    any_store = " or ".join(filter(None, stores)) or '""'  # An empty group is not valid KQL.
     view = {"name": "Warroom logs", "title": settings.searched_indices, "timeFieldName": names["@timestamp"]}
     searches = [
         _search(names, "trouble", "errors and warnings", f"{level}: (error or warning)"),
-        _search(names, "stores", "Postgres and Redis", f"{service}: (db or replica or cache)"),
+        _search(names, "stores", "Postgres and Redis", f"{service}: ({any_store})"),
         _search(names, "failed-spans", "failed spans", "event.outcome: failure"),
         _search(names, "standing", "the standing stack", f"labels.stack: standing* and not {level}: debug"),
     ]
     charts = [
         _chart(names, "errors", "errors by service", f"{level}: error", service),
-        _chart(names, "requests", "requests at the edge by level", f"{service}: edge", level),
+        _chart(names, "requests", f"requests at the {entry} by level", f"{service}: {entry}", level),
         _chart(names, "versions", "errors by release", f"{level}: error", "service.version"),
     ]
     dashboard = _dashboard([charts, searches[:1], searches[1:2]])
@@ -121,10 +125,10 @@ def saved_objects(settings: Settings) -> list[SavedObject]:
 class Kibana:
     name = "kibana"
 
-    def __init__(self, http: httpx.AsyncClient, settings: Settings) -> None:
+    def __init__(self, http: httpx.AsyncClient, settings: Settings, topology: Topology) -> None:
         self._http = http
         self._headers = HEADERS | settings.elastic_headers()
-        self._objects = saved_objects(settings)
+        self._objects = saved_objects(settings, topology)
         self._problem: str | None = "Kibana has not been given its dashboard yet"
 
     async def check(self) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
+from warroom.harness.records.topology import Topology
 from warroom.observability.datadog import DatadogLogs, DatadogMetrics, DatadogSpans, api_url
 from warroom.observability.kibana import Kibana
 from warroom.observability.own_files import OwnFiles
@@ -79,7 +80,7 @@ def _start_shipping(settings: Settings, running: contextlib.AsyncExitStack) -> "
     return store, shipper
 
 
-def open_providers(settings: Settings, running: contextlib.AsyncExitStack) -> Providers:
+def open_providers(settings: Settings, topology: Topology, running: contextlib.AsyncExitStack) -> Providers:
     """Waits for none of them. They end with ``running``."""
 
     def client(url: object, **options: Any) -> httpx.AsyncClient:
@@ -97,7 +98,7 @@ def open_providers(settings: Settings, running: contextlib.AsyncExitStack) -> Pr
     if settings.prometheus_url:
         prometheus = Prometheus(client(settings.prometheus_url))
     if settings.kibana_url:
-        kibana = Kibana(client(settings.kibana_url, verify=settings.elastic_tls()), settings)
+        kibana = Kibana(client(settings.kibana_url, verify=settings.elastic_tls()), settings, topology)
         _in_background(running, kibana.run())
     own = OwnFiles()
     logs, metrics, traces = store or dd_logs or own, prometheus or dd_metrics or own, dd_spans or store or own

@@ -12,6 +12,7 @@ import openai
 from warroom.agents.agent import AgentError, Usage
 from warroom.agents.models import replies
 from warroom.agents.models.settings import Settings
+from warroom.harness.records.topology import Topology
 
 Message = dict[str, Any]
 
@@ -73,8 +74,11 @@ class Api(ABC):
     reply_name: str
     _sends_reasoning = True
 
-    def __init__(self, client: openai.OpenAI, settings: Settings, tools: list[Message], usage: Usage) -> None:
+    def __init__(
+        self, client: openai.OpenAI, settings: Settings, topology: Topology, tools: list[Message], usage: Usage
+    ) -> None:
         self._client, self._settings, self._tools, self._usage = client, settings, tools, usage
+        self._topology = topology
 
     @abstractmethod
     def _request(self, messages: list[Message]) -> Message: ...
@@ -167,7 +171,9 @@ class ChatCompletions(Api):
         text, calls = _text(message.get("content")), message.get("tool_calls")
         said = {"role": "assistant", "content": text, **reasoning}
         if not calls:
-            return Reply([said], [replies.read_text(text)]) if text.strip() else _unplayable(replies.EMPTY, **reasoning)
+            if not text.strip():
+                return _unplayable(replies.EMPTY, **reasoning)
+            return Reply([said], [replies.read_text(text, self._topology)])
         ids: list[str] = []
         for call in calls:  # Some servers give no id, or the same one twice. Mistral takes only nine characters.
             ids.append(call["id"] if call.get("id") and call["id"] not in ids else secrets.token_hex(5)[:9])
@@ -213,7 +219,9 @@ class Responses(Api):
         messages = [item for item in items if item["type"] == "message"]
         answers = [message for message in messages if message.get("phase") != "commentary"] or messages
         text = "\n".join(_text(message["content"]) for message in answers)
-        return Reply(items, [replies.read_text(text)]) if text.strip() else _unplayable(replies.EMPTY)
+        if not text.strip():
+            return _unplayable(replies.EMPTY)
+        return Reply(items, [replies.read_text(text, self._topology)])
 
     def result(self, call_id: str, text: str) -> Message:
         return {"type": "function_call_output", "call_id": call_id, "output": text}

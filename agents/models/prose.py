@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-from warroom.faults.shop import SHOP
 from warroom.harness.errors import Refused
 from warroom.harness.language import console
+from warroom.harness.language.action import action_model
 from warroom.harness.language.declarations import ActionType
+from warroom.harness.records.topology import Topology
 
 _ONE_WORD = ("version", "prefix", "job", "metric", "trace_id", "alert_id", "incident_id")
 """Parameters whose values hold no space."""
@@ -28,10 +29,10 @@ _SQL_CONDITION = re.compile(r"(?i)(?:where|and|or|using)\b")
 _OPERATOR = re.compile(r"(?i)[=<>~]|\b(?:is (?:not )?(?:null|true|false)|in ?\(|i?like '|between \S+ and|exists ?\()")
 
 
-def fields_of(line: str) -> dict[str, Any] | None:
+def fields_of(line: str, topology: Topology) -> dict[str, Any] | None:
     """The action that the console would make of the line, if it would take it."""
     try:
-        return SHOP.action_model.parse(line).fields()
+        return action_model(topology).parse(line).fields()
     except Refused:
         return None
 
@@ -40,23 +41,24 @@ def is_sql_command(line: str) -> bool:
     return bool(re.match(r"(?i)(?:run_)?sql(?:\s|$)", line))
 
 
-def is_command(line: str, expected: bool) -> bool:
+def is_command(line: str, topology: Topology, expected: bool) -> bool:
     """Whether the line is meant for the console, which may still refuse it.
 
     A word with a capital starts a sentence or a heading, unless the rest of the line shows otherwise, or the word
     stands alone where a command is ``expected``.
     """
-    word, _, rest = without_comment(line).replace("\t", " ").partition(" ")
+    word, _, rest = without_comment(line, topology).replace("\t", " ").partition(" ")
     if not console.knows(word):
         return False
     if is_sql_command(line):
-        statement = re.sub(r"(?i)^(?:db|replica)\b", "", rest.strip()).strip(' "(')
+        databases = "|".join(re.escape(each.name) for each in topology.services if each.role in ("primary", "standby"))
+        statement = re.sub(rf"(?i)^(?:{databases})\b", "", rest.strip()).strip(' "(')
         if _SQL_WORDS.match(statement):
             return word.islower() or not statement.endswith(".")
         return word.islower() and not _GRAMMAR.match(line)
     if word.lower() in ("report", "echo"):
         return word.islower()
-    fields = fields_of(f"{word} {rest}")
+    fields = fields_of(f"{word} {rest}", topology)
     if _GRAMMAR.match(line) and not (word.islower() and fields and "path" in fields):
         return False
     if word.islower():
@@ -71,10 +73,10 @@ def is_command(line: str, expected: bool) -> bool:
     return single_words and ("service" in fields or bool(re.search(r"[_/\d]", rest)))
 
 
-def without_comment(line: str) -> str:
+def without_comment(line: str, topology: Topology) -> str:
     """The line without a shell's comment, unless that could be a part of its last parameter."""
     command = re.split(r"\s#+\s", line)[0].strip()
-    fields = fields_of(command) if command != line.strip() else None
+    fields = fields_of(command, topology) if command != line.strip() else None
     return command if fields and not fields.keys() & {*_FREE_TEXT, "path"} else line.strip()
 
 
@@ -95,9 +97,9 @@ def forbids(line: str) -> bool:
     return bool(re.search(r"(?i)(?:\bavoid|(?:\bnot|\bnever|n't) (?:run|use|call|type|do))\b[^.,;]{0,40}$", line))
 
 
-def runs_on(command: str, following: str) -> bool:
+def runs_on(command: str, following: str, topology: Topology) -> bool:
     """Whether what follows a command that is not SQL could be the rest of it."""
-    line, fields = following.partition("\n")[0].strip(), fields_of(without_comment(command))
+    line, fields = following.partition("\n")[0].strip(), fields_of(without_comment(command, topology), topology)
     if line and (command.rstrip().endswith("\\") or re.search(r""" (?:'[^']*|"[^"]*)$""", _QUOTES.sub("", command))):
         return True
     if fields is None or not (parameters := list(ActionType(fields["action_type"]).spec.parameters)):
@@ -105,7 +107,7 @@ def runs_on(command: str, following: str) -> bool:
     unfilled = [name for name in parameters if name not in fields]
     if any(re.match(rf"(?i)\W*{name}\W*[:=]", following) for name in unfilled):
         return True
-    if not line or is_sentence(line) or is_command(line, expected=False) or _NO_PARAMETER.match(line):
+    if not line or is_sentence(line) or is_command(line, topology, expected=False) or _NO_PARAMETER.match(line):
         return False
     return parameters[-1] in (*unfilled, *_FREE_TEXT, "value", "root_cause")
 
@@ -116,7 +118,7 @@ def is_sql_condition(line: str) -> bool:
     return bool(condition and (condition[0].isupper() or _OPERATOR.search(line)))
 
 
-def continues_sql(statement: str, line: str) -> bool:
+def continues_sql(statement: str, line: str, topology: Topology) -> bool:
     """Whether the line belongs to the statement. In doubt it does: the database refuses English, but runs a half."""
     if not line or statement.count("'") % 2 or is_sql_condition(line):
         return True
@@ -124,7 +126,7 @@ def continues_sql(statement: str, line: str) -> bool:
         return False
     if _SQL_UNFINISHED.search(statement[-100:]):
         return True
-    if is_command(line.strip("`*"), expected=False) and fields_of(line.strip("`*")):
+    if is_command(line.strip("`*"), topology, expected=False) and fields_of(line.strip("`*"), topology):
         return False
     if "--" in line or "WHERE" in line:
         return True

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 from warroom.agents.models import prose
 from warroom.harness.language import console
 from warroom.harness.language.declarations import ActionType
+from warroom.harness.records.topology import Topology
 
 MAX_ANSWER_CHARS = 20_000
 
@@ -105,7 +106,7 @@ def read_call(name: str, arguments: object) -> Reading:
     return {"action_type": name} | fields
 
 
-def read_text(reply: str) -> Reading:
+def read_text(reply: str, topology: Topology) -> Reading:
     """The action in a finished reply: a console line, or a tool call that the server left in the text."""
     answer = _without_reasoning(reply.replace("\r\n", "\n").removeprefix("\ufeff")).strip()
     answer = _CONTROL_TOKEN.sub("", answer).strip()
@@ -114,7 +115,7 @@ def read_text(reply: str) -> Reading:
     if len(answer) > MAX_ANSWER_CHARS:
         return NoAction(f"the reply is over {MAX_ANSWER_CHARS} characters")
     try:
-        found = list(_readings(answer, expected="\n" not in answer)) or _after_colon(answer)
+        found = list(_readings(answer, topology, expected="\n" not in answer)) or _after_colon(answer, topology)
     except RecursionError:
         return NoAction("the reply is nested too deeply")
     for reading in found:
@@ -124,17 +125,17 @@ def read_text(reply: str) -> Reading:
         return NoAction("the reply holds several commands", "Give only the next one.")
     if found:
         return found[0]
-    if "\n" not in answer and prose.fields_of(answer) is None:
+    if "\n" not in answer and prose.fields_of(answer, topology) is None:
         return answer  # The console's own refusal says best what is wrong with it.
     return NoAction("the reply holds no command")
 
 
-def read_unfinished(reply: str) -> Reading:
+def read_unfinished(reply: str, topology: Topology) -> Reading:
     """The action in a reply that was stopped early. Only a first line that is surely the whole command is played."""
     line, line_end, _ = reply.lstrip().partition("\n")
     if not line_end:
         return CUT_OFF if console.knows(next(iter(line.split()), "")) else line
-    reading = read_text(line)
+    reading = read_text(line, topology)
     if isinstance(reading, str) and prose.is_sql_command(reading) and not reading.endswith(";"):
         return NoAction("the SQL was cut off at a line break", "Write it on one line.")
     return reading
@@ -147,7 +148,7 @@ def _without_reasoning(reply: str) -> str:
     return reply[: start.start()] + after if start else after
 
 
-def _readings(text: str, expected: bool) -> Iterator[Reading]:
+def _readings(text: str, topology: Topology, expected: bool) -> Iterator[Reading]:
     """Each command and call, in order. ``expected`` says that the text stands where only a command would."""
     forbidden, has_list = False, len(_LIST_ITEM.findall(text)) > 1
     while text := text.lstrip():
@@ -156,21 +157,21 @@ def _readings(text: str, expected: bool) -> Iterator[Reading]:
         one_of_several = has_list and _LIST_ITEM.match(text) and not lead["label"]
         text = text[lead.end() :]
         line = text.partition("\n")[0]
-        found, text = _next_piece(text, expected or bool(lead["label"]))
+        found, text = _next_piece(text, topology, expected or bool(lead["label"]))
         if not (forbidden or one_of_several or text.lstrip().startswith("but ")):
             yield from found
         forbidden = prose.forbids(line)
 
 
-def _after_colon(answer: str) -> list[Reading]:
+def _after_colon(answer: str, topology: Topology) -> list[Reading]:
     """The quoted command that ends a sentence such as "I will type: `logs db`"."""
     quoted = _QUOTED_AFTER_COLON.search(answer)
     if not quoted or prose.forbids(answer[: quoted.start()]):
         return []
-    return list(_readings(quoted[1], expected=False))
+    return list(_readings(quoted[1], topology, expected=False))
 
 
-def _next_piece(text: str, expected: bool) -> tuple[list[Reading], str]:
+def _next_piece(text: str, topology: Topology, expected: bool) -> tuple[list[Reading], str]:
     """What the first line holds, with the lines that belong to it, and the text that is left."""
     line, _, rest = text.partition("\n")
     if named := _NAME_THEN_JSON.match(text):
@@ -184,45 +185,45 @@ def _next_piece(text: str, expected: bool) -> tuple[list[Reading], str]:
         if _XML_PARAMETER.sub("", call["inside"]):
             return [BROKEN_CALL], ""
         return [read_call(call["name"], dict(_XML_PARAMETER.findall(call["inside"])))], text[call.end() :]
-    if prose.is_command(line, expected):
-        return _take_command(line, rest)
+    if prose.is_command(line, topology, expected):
+        return _take_command(line, rest, topology)
     if quoted := _QUOTED.match(text):
         expected = (expected or "`" in quoted["mark"]) and not quoted["before_sentence"]
-        return list(_readings(quoted["inside"], expected)), text[quoted.end() :]
+        return list(_readings(quoted["inside"], topology, expected)), text[quoted.end() :]
     if _CALL_MARKUP.search(line) and not line.startswith(("<tool_call>", "<function>")):
         return [BROKEN_CALL], ""
     if prose.is_sql_condition(line):
         return [_BARE_SQL], ""
     if opening := _OPENING.search(line):
-        found, rest = _take_block(text[opening.start() :])
+        found, rest = _take_block(text[opening.start() :], topology)
         return [] if prose.forbids(line[: opening.start()]) else found, rest
     return [], rest
 
 
-def _take_command(line: str, rest: str) -> tuple[list[Reading], str]:
+def _take_command(line: str, rest: str, topology: Topology) -> tuple[list[Reading], str]:
     if not prose.is_sql_command(line):
-        if prose.runs_on(line, rest):
+        if prose.runs_on(line, rest, topology):
             return [NoAction("the command runs over several lines", "Only sql may; put any other on one line.")], ""
-        return [prose.without_comment(line)], rest
+        return [prose.without_comment(line, topology)], rest
     head = re.match(r"(?i)sql(?: +\w+)?\s+(?=```)", text := f"{line}\n{rest}")
     if head and (fence := _FENCE.match(text, head.end())):
         return [f"{head[0].strip()} {fence['inside'].strip()}"], text[fence.end() :]
     lines, following = [line], rest.split("\n")
-    while following and prose.continues_sql("\n".join(lines), _LEAD.sub("", following[0].strip(), count=1)):
+    while following and prose.continues_sql("\n".join(lines), _LEAD.sub("", following[0].strip(), count=1), topology):
         lines.append(following.pop(0))
     return ["\n".join(lines).strip()], "\n".join(following)
 
 
-def _take_block(text: str) -> tuple[list[Reading], str]:
+def _take_block(text: str, topology: Topology) -> tuple[list[Reading], str]:
     """Reads the fence, tag or JSON object that the text starts with."""
     if fence := _FENCE.match(text):
         inside = fence["inside"].strip()
         if (fence["language"] or "").lower() == "sql" and not prose.is_sql_command(inside):
             return [_BARE_SQL], ""
-        return list(_readings(inside, "\n" not in inside)), text[fence.end() :]
+        return list(_readings(inside, topology, "\n" not in inside)), text[fence.end() :]
     if tag := _TAG.match(text):
         inside = tag["inside"].strip()
-        return [] if tag["name"] == "plan" else list(_readings(inside, "\n" not in inside)), text[tag.end() :]
+        return [] if tag["name"] == "plan" else list(_readings(inside, topology, "\n" not in inside)), text[tag.end() :]
     if text.startswith("<tool_call>"):  # Some servers stop at its closing tag, and leave that out.
         return [], text.removeprefix("<tool_call>")
     if not re.match(r"""\{\s*["']""", text):
@@ -232,7 +233,7 @@ def _take_block(text: str) -> tuple[list[Reading], str]:
         is_call = re.search(r"""["'](?:name|action_type|action|tool|function|command)["']""", text)
         return ([BROKEN_CALL], "") if is_call else ([], text.partition("\n")[2])
     in_a_sentence = re.match(r"[`,]? +[a-z]", rest)
-    return [] if in_a_sentence else list(_written_calls(value)), rest
+    return [] if in_a_sentence else list(_written_calls(value, topology)), rest
 
 
 def _take_json(text: str) -> tuple[dict[str, Any] | None, str]:
@@ -243,7 +244,7 @@ def _take_json(text: str) -> tuple[dict[str, Any] | None, str]:
     return parse_arguments(text[:end]), text[end:]
 
 
-def _written_calls(value: object) -> Iterator[Reading]:
+def _written_calls(value: object, topology: Topology) -> Iterator[Reading]:
     """The calls in a JSON value. Any other JSON, such as a quoted log line, holds none."""
     if not isinstance(value, dict):
         return
@@ -253,11 +254,11 @@ def _written_calls(value: object) -> Iterator[Reading]:
         yield fields
     elif isinstance(fields.get("tool_calls"), list):
         for call in fields["tool_calls"]:
-            yield from _written_calls(call)
+            yield from _written_calls(call, topology)
     elif name_key and isinstance(fields[name_key], dict):
-        yield from _written_calls(fields[name_key])
+        yield from _written_calls(fields[name_key], topology)
     elif fields.keys() in ({"command"}, {"action"}) and isinstance(line := next(iter(fields.values())), str):
-        yield from _readings(line, expected=True)
+        yield from _readings(line, topology, expected=True)
     elif len(fields) == 1 and fields.keys() <= set(ActionType) - {"report", "help"}:
         yield read_call(*fields.popitem())
     elif name_key:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from warroom.agents.models import replies
+from warroom.faults.shop import SHOP
 from warroom.harness.errors import Refused
 
 _MARK = "@reply@"
@@ -41,7 +42,8 @@ class Transcript:
         self._add(ids, 1)
         text = self._tokenizer.decode(ids, skip_special_tokens=True)
         finished = self.ids[-1] in (self.end_of_turn, self._tokenizer.eos_token_id)
-        return replies.as_action(replies.read_text(text) if finished else replies.read_unfinished(text))
+        read = replies.read_text if finished else replies.read_unfinished
+        return replies.as_action(read(text, SHOP.topology))
 
     def quote(self, line: str) -> None:
         """Adds a reply from a demonstration."""

@@ -68,6 +68,8 @@ def refuse_unknown_query(request: Request, known: Collection[str] = ()) -> None:
 
 def add_routes(app: FastAPI, sessions: Sessions) -> None:
     application = sessions.application
+    example_service = application.topology.with_role("primary") or application.topology.entry.name
+    example_step = {"action_type": "query_logs", "service": example_service}
 
     @app.post("/reset", openapi_extra=takes(Options.model_json_schema(), {"task_id": "easy_0", "seed": 0}))
     async def reset(request: Request) -> Reply:
@@ -76,12 +78,13 @@ def add_routes(app: FastAPI, sessions: Sessions) -> None:
         session = sessions.named(request, keep=True)
         return Reply(observation=await session.reset(options), reward=None, done=False, info=session.info())
 
-    @app.post("/step", openapi_extra=takes(_step_schema(application), {"action_type": "query_logs", "service": "db"}))
+    @app.post("/step", openapi_extra=takes(_step_schema(application), example_step))
     async def step(request: Request) -> Reply:
         """Takes an action: flat, under `action`, or as a console line under `action`."""
         body, session = await json_object(request), sessions.named(request)
         if "action_type" not in body and not isinstance(body.get("action"), dict | str):
-            raise Refused('the body holds no action; send {"action_type": "noop"} or {"action": "logs db"}')
+            examples = f'{{"action_type": "noop"}} or {{"action": "logs {example_service}"}}'
+            raise Refused(f"the body holds no action; send {examples}")
         step = await session.step(body if "action_type" in body else body["action"])
         done = step.observation.grade is not None
         return Reply(observation=step.observation, reward=step.reward.value, done=done, info=session.info(step))

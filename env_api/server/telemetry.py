@@ -172,7 +172,7 @@ async def mount(app: FastAPI, sessions: Sessions) -> AsyncIterator[None]:
     async with contextlib.AsyncExitStack() as running:
         settings = read_settings()
         try:
-            providers = open_providers(settings, running)
+            providers = open_providers(settings, sessions.application.topology, running)
         except OSError as error:
             raise Refused(f"cannot make the log spool {error.filename}: {error.strerror}; set WARROOM_DATA") from None
         stacks = Stacks(sessions, providers)

@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.kiosk import KIOSK
 from warroom import Action, Refused
 from warroom.agents.llm import console_line
 from warroom.agents.models.replies import CUT_OFF, NoAction, read_text, read_unfinished
+from warroom.harness.targets.shop.topology import TOPOLOGY
 
 DELETE = "sql DELETE FROM ledger_entries"
 COMMANDS = [
@@ -72,8 +74,8 @@ CALL = '{"name": "restart_service", "arguments": {"service": "cache"}}'
 def test_a_command_is_played_whole_however_it_is_wrapped_and_whatever_is_said_around_it(command):
     for wrapper in WRAPPERS:
         for reply in (before + wrapper.format(command) + after for before in BEFORE for after in AFTER):
-            assert read_text(reply) == command, reply
-    assert read_text(f"\ufeff{command}\n".replace("\n", "\r\n")) == command
+            assert read_text(reply, TOPOLOGY) == command, reply
+    assert read_text(f"\ufeff{command}\n".replace("\n", "\r\n"), TOPOLOGY) == command
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_the_command_is_found_in_a_reply(reply, line):
     ],
 )
 def test_a_call_written_in_the_text_is_played(reply):
-    assert read_text(reply) == RESTART
+    assert read_text(reply, TOPOLOGY) == RESTART
 
 
 @pytest.mark.parametrize(
@@ -194,8 +196,15 @@ def test_a_doubtful_reply_is_no_action_and_its_refusal_says_why(reply, why):
 @given(st.lists(st.sampled_from([*COMMANDS, *BEFORE, *AFTER, CALL, *"`*\n{}<>\"' ", "```", "<a>", "</a>"]), max_size=8))
 def test_no_text_breaks_the_reader_or_gets_its_reasoning_played(pieces):
     text = "".join(pieces)
-    assert isinstance(read_text(text), str | dict | NoAction)
-    assert read_text(f"<think>{text}</think>logs db") == "logs db"
+    assert isinstance(read_text(text, TOPOLOGY), str | dict | NoAction)
+    assert read_text(f"<think>{text}</think>logs db", TOPOLOGY) == "logs db"
+
+
+def test_a_reply_is_read_against_the_services_of_its_application():
+    reply = "The paper is jammed.\nRestart printer"
+    assert console_line(reply, application=KIOSK) == "Restart printer"
+    with pytest.raises(Refused, match="holds no command"):
+        Action.parse(console_line(reply))
 
 
 def test_a_reply_that_its_server_cut_off_is_no_action():
@@ -205,7 +214,7 @@ def test_a_reply_that_its_server_cut_off_is_no_action():
 
 
 def test_of_a_reply_that_was_stopped_only_a_surely_whole_line_is_played():
-    assert read_unfinished("restart cache\nThen") == "restart cache"
-    assert read_unfinished("sql SELECT 1;\n") == "sql SELECT 1;"
-    assert read_unfinished(DELETE) == read_unfinished("clear-cache") == CUT_OFF
-    assert "line break" in read_unfinished(f"{DELETE}\n").why
+    assert read_unfinished("restart cache\nThen", TOPOLOGY) == "restart cache"
+    assert read_unfinished("sql SELECT 1;\n", TOPOLOGY) == "sql SELECT 1;"
+    assert read_unfinished(DELETE, TOPOLOGY) == read_unfinished("clear-cache", TOPOLOGY) == CUT_OFF
+    assert "line break" in read_unfinished(f"{DELETE}\n", TOPOLOGY).why

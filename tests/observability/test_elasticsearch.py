@@ -26,6 +26,7 @@ from tests.support.observability_parts import (
     free_port,
     loopback,
 )
+from warroom.harness.targets.shop.topology import TOPOLOGY
 from warroom.observability.log_store import LogStore
 from warroom.observability.logs import parse_lines
 from warroom.observability.providers import open_providers
@@ -190,7 +191,7 @@ def test_429s_and_lost_replies_lose_and_repeat_no_line(store, stem, tmp_path):
     async def ship(url):
         settings = Settings(elasticsearch_url=url, elasticsearch_log_index=f"{stem}-*", warroom_data=tmp_path)
         async with contextlib.AsyncExitStack() as running, asyncio.timeout(120):
-            shipper = open_providers(settings, running).shipper
+            shipper = open_providers(settings, TOPOLOGY, running).shipper
             shipper.spool.add("s", {"db": b"".join(b"line %d\n" % (number // 2) for number in range(1000))})
             while not await shipper.catch_up(60):
                 pass
@@ -293,7 +294,7 @@ def test_serverless_takes_lines_and_deletes_old_hours_if_the_key_may_list_them(s
     async def ship(url):
         settings = Settings(elasticsearch_url=url, elasticsearch_log_index=f"{stem}-*", warroom_data=tmp_path)
         async with contextlib.AsyncExitStack() as running:
-            providers = open_providers(settings, running)
+            providers = open_providers(settings, TOPOLOGY, running)
             providers.shipper.spool.add("s", {"db": b"a line\n"})
             assert await providers.shipper.catch_up(120)
             return (await providers.status())["shipping"]

@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from tests.support.observability_parts import AWKWARD_SEARCHES, REAL_KIBANA, Caller, body_of, eventually, loopback
+from warroom.harness.targets.shop.topology import TOPOLOGY
 from warroom.observability.datadog import DatadogLogs, api_url
 from warroom.observability.kibana import DASHBOARD, DATA_VIEW, Kibana, saved_objects
 from warroom.observability.logs import FIELDS
@@ -67,7 +68,7 @@ class KibanaApi:
 def test_kibana_takes_the_dashboard_twice():
     async def furnish(url):
         async with httpx.AsyncClient(base_url=url, timeout=60) as http:
-            kibana = Kibana(http, Settings())
+            kibana = Kibana(http, Settings(), TOPOLOGY)
             await kibana.furnish()
             await kibana.furnish()
             view = await http.get(f"api/data_views/data_view/{DATA_VIEW}")
@@ -82,7 +83,7 @@ def test_kibana_takes_the_dashboard_twice():
 def test_the_dashboard_names_only_panels_and_fields_that_exist():
     settings = Settings(elasticsearch_service_field="app", elasticsearch_timestamp_field="ts")
     fields = {settings.field_names.get(name, name) for name in FIELDS} | {"labels.stack", "___records___"}
-    *others, dashboard = saved_objects(settings)
+    *others, dashboard = saved_objects(settings, TOPOLOGY)
     text = json.dumps(others).replace("\\", "")
     used = re.findall(r'"(?:sourceField|timeFieldName)": "(.*?)"', text)
     used += [name for kql in re.findall(r'"query": "(.*?)"', text) for name in re.findall(r"([\w.]+):", kql)]
