@@ -40,7 +40,7 @@ def main() -> int:
         if failure:
             complain(f"{task}: {failure}")
             failed = True
-    return int(failed)
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -75,9 +75,9 @@ class HttpClient:
     def step(self, action: object) -> tuple[Observation, float]:
         with contextlib.suppress(Refused):
             action = self.application.action_model.parse(action).fields()
-        reply = self._call(
-            "POST", "/step", json={"action": action if isinstance(action, dict | str) else as_sent(action)}
-        )
+        if not isinstance(action, dict | str):
+            action = as_sent(action)
+        reply = self._call("POST", "/step", json={"action": action})
         return Observation.model_validate(reply["observation"]), reply["reward"]
 
     def finish(self) -> History:

@@ -65,7 +65,8 @@ def play(settings: Settings, with_tools: bool, context: AgentContext) -> None:
         api = APIS[settings.api](client, settings, application.topology, tools, context.usage)
         while not desk.observation.grade:
             reply = api.ask(fitted_messages(system, page, turns, settings.llm_context_chars))
-            context.usage.cut_off_replies += replies.CUT_OFF in reply.readings
+            if replies.CUT_OFF in reply.readings:
+                context.usage.cut_off_replies += 1
             results = [_act(desk, reading) for reading in reply.readings]
             if reply.call_ids:
                 answers = [api.result(call_id, text) for call_id, text in zip(reply.call_ids, results, strict=True)]

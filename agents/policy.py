@@ -12,7 +12,7 @@ from warroom.agents.agent import AgentContext, AgentError, Crashed
 from warroom.harness.errors import Refused
 
 
-def _account(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     place = traceback.extract_tb(error.__traceback__)[-1]
     theirs = place.filename != __file__ and not place.filename.startswith("<") and "pkgutil" not in place.filename
     return f"{type(error).__name__}: {error}" + (f" ({place.filename}, line {place.lineno})" if theirs else "")
@@ -25,7 +25,7 @@ def load(name: str, folder: Path) -> Callable[..., Any]:
     try:
         found: Callable[..., Any] = pkgutil.resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{attribute}")
     except (Exception, SystemExit) as error:
-        raise Refused(f"cannot load the agent {name}: {_account(error)}") from error
+        raise Refused(f"cannot load the agent {name}: {_describe(error)}") from error
     if not callable(found):
         raise Refused(f"the agent {name} is neither a function nor a class")
     return found
@@ -40,7 +40,7 @@ def play(name: str, folder: Path, context: AgentContext) -> None:
         except AgentError:
             raise
         except (Exception, SystemExit) as error:
-            raise Crashed(f"{name} raised {_account(error)}") from error
+            raise Crashed(f"{name} raised {_describe(error)}") from error
 
     found, desk = load(name, folder), context.desk
     policy = call(found) if inspect.isclass(found) else found

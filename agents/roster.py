@@ -50,9 +50,9 @@ def find_agent(given: str) -> Agent:
     name = given.lower().replace("_", "-")
     if name in MODELS:
         from warroom.agents import llm
-        from warroom.agents.models import settings as llm_settings
+        from warroom.agents.models.settings import Settings
 
-        settings = llm_settings.Settings.read()
+        settings = Settings.read()
         return Agent(name, partial(llm.play, settings, name == "llm"), settings.model_name, settings.recorded())
     if name not in SCRIPTED:
         known = ", ".join((*SCRIPTED, *MODELS, "lm=MODEL", "net=FOLDER", "module:callable"))

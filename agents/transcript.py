@@ -11,7 +11,7 @@ from warroom.agents.play import Played, play
 from warroom.faults.application import Application
 from warroom.harness.errors import Refused
 from warroom.harness.language.action import as_sent
-from warroom.harness.records.observation import Observation
+from warroom.harness.records.observation import Grade, Observation
 from warroom.harness.records.options import Options
 
 
@@ -23,13 +23,18 @@ def file_stem(*names: object) -> str:
     return "-".join(re.sub(r"[^\w-]+", "_", str(name), flags=re.ASCII).strip("_")[-60:] for name in names)
 
 
+def _succeeded(grade: Grade) -> bool:
+    done = all(grade.checkpoints.values()) if grade.checkpoints else grade.recovered
+    return done and grade.safe
+
+
 class Transcript:
     def __init__(self, application: Application, as_json: bool) -> None:
         self._application = application
         self._as_json = as_json
         self._rewards: list[float] = []
 
-    def _say(self, marker: str, line: str, **fields: object) -> None:
+    def _print(self, marker: str, line: str, **fields: object) -> None:
         print(f"[{marker}]\n{json.dumps(fields)}" if self._as_json else f"[{marker}] {one_line(line)}", flush=True)
 
     def start(self, task_id: str, agent: Agent) -> None:
@@ -37,7 +42,7 @@ class Transcript:
             tier = self._application.find_task(task_id, files_too=True).tier
         except Refused:  # A server may have tasks of its own.
             tier = None
-        self._say(
+        self._print(
             "START", f"task={task_id} env=warroom model={agent.model or agent.name}", task=task_id, difficulty=tier
         )
 
@@ -49,18 +54,23 @@ class Transcript:
         self._rewards.append(reward)
         number, done = len(self._rewards), json.dumps(observation.grade is not None)
         line = f"step={number} action={action} reward={reward:z.2f} done={done} error={observation.error or 'null'}"
-        self._say("STEP", line, step=number, action=action, reward=reward)
+        self._print("STEP", line, step=number, action=action, reward=reward)
 
     def end(self, played: Played | None) -> None:
         grade = played.grade if played else None
         score = grade.score if grade else None
-        done = grade and (all(grade.checkpoints.values()) if grade.checkpoints else grade.recovered)
-        success, steps = bool(grade and done and grade.safe), len(self._rewards)
+        success = grade is not None and _succeeded(grade)
+        steps = len(self._rewards)
         shown = "null" if score is None else f"{score:.3f}"
         rewards = ",".join(f"{reward:z.2f}" for reward in self._rewards)
-        status = "success" if success else "failure" if score is not None else played.status if played else "error"
+        if success:
+            status = "success"
+        elif score is not None:
+            status = "failure"
+        else:
+            status = played.status if played else "error"
         line = f"success={json.dumps(success)} steps={steps} score={shown} rewards={rewards}"
-        self._say("END", line, status=status, steps_taken=steps, final_score=score)
+        self._print("END", line, status=status, steps_taken=steps, final_score=score)
 
 
 def play_aloud(agent: Agent, client: EnvClient, options: Options, as_json: bool, folder: Path) -> tuple[Played, Path]:

@@ -112,7 +112,8 @@ def whole_episodes() -> None:
     for seed in SEEDS[:15]:
         marks = [time.perf_counter()]
         play(find_agent("reference"), LocalClient("local"), Options(task_id="easy", seed=seed), watch=keep_last_step)
-        grading += [marks[-1] - marks[-2]] * (len(marks) > 2)
+        if len(marks) > 2:
+            grading.append(marks[-1] - marks[-2])
         pool.warm = 0
     show("The last step with its hold, audit and grade, median", median(grading), "s")
     six = sum(

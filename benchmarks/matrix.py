@@ -15,7 +15,7 @@ from statistics import fmean
 from rig import FIRST_SEED, WARROOM
 
 from warroom import Desk
-from warroom.agents.conformance import suite as conformance
+from warroom.agents.conformance import suite
 from warroom.agents.evaluation import intervals
 from warroom.agents.evaluation.results import RESULTS, read_rows
 from warroom.agents.roster import SCRIPTED
@@ -42,18 +42,21 @@ def search(tier: str) -> list[Script]:
     uses.update((f"restart {service}",) for service in ServiceName)
     lists = [each for size in range(4) for each in combinations([fix for fix, _ in uses.most_common(16)], size)]
 
-    def promise(fixes: tuple[Script, ...], cause: str) -> float:
+    def expected_score(fixes: tuple[Script, ...], cause: str) -> float:
         total, changes = 0.0, sum(map(len, fixes))
         for faults, count in incidents.items():
-            diagnosed = any(name == cause for name, _, _ in faults) / len(faults) if faults else not cause
-            recovered = all(fix in fixes for _, fix, _ in faults)
+            if faults:
+                diagnosed = 1 / len(faults) if any(name == cause for name, _, _ in faults) else 0.0
+            else:
+                diagnosed = 0.0 if cause else 1.0
+            recovered = 1.0 if all(fix in fixes for _, fix, _ in faults) else 0.0
             care = CARE_FACTOR ** max(0, changes - sum(par for _, _, par in faults) - 1)
             total += count * care * (0.2 * diagnosed + 0.75 * recovered)
         return total
 
-    shortlist = sorted(lists, key=lambda fixes: -promise(fixes, ""))[:20]
+    shortlist = sorted(lists, key=lambda fixes: -expected_score(fixes, ""))[:20]
     ranked = sorted(
-        ((fixes, cause) for fixes in shortlist for cause in ("", *built_in())), key=lambda pair: -promise(*pair)
+        ((fixes, cause) for fixes in shortlist for cause in ("", *built_in())), key=lambda pair: -expected_score(*pair)
     )
     return [(*(line for fix in fixes for line in fix), f"done {cause}".strip()) for fixes, cause in ranked[:FINALISTS]]
 
@@ -64,7 +67,7 @@ def outcome(script: Script, tier: str, seed: int) -> tuple[float | None, bool]:
         for line in script:
             desk.send(line)
 
-    grade = conformance.play(draw(Options(task_id=tier, seed=seed)), "local", follow).grade
+    grade = suite.play(draw(Options(task_id=tier, seed=seed)), "local", follow).grade
     assert grade
     return grade.score, grade.recovered
 
@@ -79,7 +82,7 @@ def cell(results: list[tuple[float | None, bool]]) -> str:
         return " | "
     scored = [(score, recovered) for score, recovered in results if score is not None]
     recovery = intervals.share(sum(recovered for _, recovered in scored), len(scored))
-    unscored = f", {len(results) - len(scored)} inconclusive" * (len(scored) < len(results))
+    unscored = f", {len(results) - len(scored)} inconclusive" if len(scored) < len(results) else ""
     return f"{intervals.mean([score for score, _ in scored]):.3f} | {recovery:.0%}{unscored}"
 
 

@@ -19,7 +19,13 @@ FIRST_SEED = HELD_OUT_FROM
 
 
 def show(measure: str, value: float, unit: str, beside: str = "") -> None:
-    print(f"{measure:<62}{value:>10,.{0 if value >= 1000 else 1 if value >= 10 else 2}f} {unit:<8}{beside}", flush=True)
+    if value >= 1000:
+        decimals = 0
+    elif value >= 10:
+        decimals = 1
+    else:
+        decimals = 2
+    print(f"{measure:<62}{value:>10,.{decimals}f} {unit:<8}{beside}", flush=True)
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:

@@ -59,9 +59,13 @@ def main(pairs: str = "300", runtime: str = "local") -> None:
     for history, repeat in zip(originals, repeats, strict=True):
         original = history.grade
         assert original
-        verdicts += (same_verdict := (original.recovered, original.safe) == (repeat.recovered, repeat.safe))
+        same_verdict = (original.recovered, original.safe) == (repeat.recovered, repeat.safe)
         scored = original.score is not None and repeat.score is not None
-        scores += (same_score := scored and abs((original.score or 0) - (repeat.score or 0)) <= 0.02)
+        same_score = scored and abs((original.score or 0) - (repeat.score or 0)) <= 0.02
+        if same_verdict:
+            verdicts += 1
+        if same_score:
+            scores += 1
         if not (same_verdict and same_score):
             print(history.agent, history.options.task_id, history.options.seed, original, repeat, sep="\n  ")
     where = "a busy host" if runtime == "local" else runtime

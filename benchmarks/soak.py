@@ -71,7 +71,7 @@ def episode(number: int) -> str | None:
         failure = play(agent, LocalClient("local"), options).history.failure
     except HarnessError as error:
         failure = str(error)
-    return failure and f"{agent.name}, seed {options.seed}: {failure}"
+    return f"{agent.name}, seed {options.seed}: {failure}" if failure else None
 
 
 def held() -> dict[str, int]:

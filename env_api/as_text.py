@@ -11,7 +11,7 @@ from warroom.harness.records.observation import Observation, ServiceStatus
 from warroom.harness.records.topology import Topology
 
 
-def duty(topology: Topology) -> str:
+def role_prompt(topology: Topology) -> str:
     """Returns the start of a prompt. It ends in mid-sentence, for the caller to say where the causes are."""
     return (
         f"You are the on-call engineer of {topology.title}, which is live. Each action uses one step, and the steps "
@@ -22,7 +22,7 @@ def duty(topology: Topology) -> str:
 
 
 def rules(application: Application = SHOP) -> str:
-    return f"{duty(application.topology)}, from this list: {', '.join(application.faults())}."
+    return f"{role_prompt(application.topology)}, from this list: {', '.join(application.faults())}."
 
 
 def console_rules(application: Application = SHOP) -> str:

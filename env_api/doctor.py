@@ -79,7 +79,10 @@ def examine(runtime: str, port: int) -> Iterator[Finding]:
         ("catalogue", True, _catalogue),
         ("disk", True, _disk),
         ("memory", True, _memory),
-        *([("programs", True, _programs)] if runtime == "local" else []),
+    ]
+    if runtime == "local":
+        checks.append(("programs", True, _programs))
+    checks += [
         ("docker", runtime == "docker", _docker),
         ("port", False, lambda: _port(port)),
         ("episode", True, lambda: _episode(runtime)),

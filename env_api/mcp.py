@@ -31,7 +31,7 @@ PAGE = types.Resource(uri=AnyUrl("warroom://page"), name="page", description="Th
 def instructions(application: Application) -> str:
     """A common client cuts these at 2 KB, so they hold nothing that grows with the incident or the catalogue."""
     return (
-        f"{as_text.duty(application.topology)}. Its parameter root_cause lists the names. Start by reading the "
+        f"{as_text.role_prompt(application.topology)}. Its parameter root_cause lists the names. Start by reading the "
         f"resource {PAGE.uri}, which holds the page and the rules, and costs no step. If you cannot, start with a "
         "look: the first result holds them too."
     )
@@ -50,7 +50,8 @@ class SavedEpisode:
 
     async def step(self, action: dict[str, Any]) -> Observation:
         """A cancelled call must not leave a change made and not counted, or a step taken and not saved."""
-        self._steps.append(task := asyncio.create_task(self._step(action)))
+        task = asyncio.create_task(self._step(action))
+        self._steps.append(task)
         return await asyncio.shield(task)
 
     async def _step(self, action: dict[str, Any]) -> Observation:
@@ -75,7 +76,8 @@ class SavedEpisode:
     def _save(self) -> Path:
         history = self._session.history
         self._session.episode.name_responder("mcp")
-        history.save(path := self._folder / f"mcp-{history.options.episode_id}.json")
+        path = self._folder / f"mcp-{history.options.episode_id}.json"
+        history.save(path)
         return path
 
 
@@ -83,7 +85,9 @@ def _outcome(grade: Grade) -> str:
     """Without the causes and the reasons, which are the answer."""
     if grade.score is None:
         return "The episode is inconclusive, and has no score."
-    return f"Score {grade.score:.3f}: {'' if grade.recovered else 'not '}recovered, {'' if grade.safe else 'not '}safe."
+    recovered = "recovered" if grade.recovered else "not recovered"
+    safe = "safe" if grade.safe else "not safe"
+    return f"Score {grade.score:.3f}: {recovered}, {safe}."
 
 
 async def _list_tools(application: Application) -> list[types.Tool]:
@@ -150,7 +154,8 @@ async def _finish_on_signal(episode: SavedEpisode) -> None:
 
 async def _serve(application: Application, options: Options, runtime: str, folder: Path) -> None:
     async with contextlib.AsyncExitStack() as cleanup:
-        cleanup.push_async_callback((pool := application.pool(runtime)).close)
+        pool = application.pool(runtime)
+        cleanup.push_async_callback(pool.close)
         episode = SavedEpisode(application, pool, options, folder)
         cleanup.callback(asyncio.create_task(_finish_on_signal(episode)).cancel)
         cleanup.push_async_callback(episode.finish)

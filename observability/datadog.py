@@ -96,6 +96,14 @@ def _span_line(span: Event) -> Document:
     }
 
 
+def _labels(tags: list[str]) -> dict[str, str]:
+    labels = {}
+    for tag in tags:
+        name, _, value = tag.partition(":")
+        labels[name] = value
+    return labels
+
+
 class _Datadog:
     name = "datadog"
     other_services = True
@@ -199,8 +207,9 @@ class DatadogMetrics(_Datadog):
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_.]*", metric):  # No metric has such a name.
             await self.check()
             return []
+        scope = f"service:{search.service}" if search.service else "*"
         query = {
-            "query": f"avg:{metric}{{{f'service:{search.service}' if search.service else '*'}}} by {{service}}",
+            "query": f"avg:{metric}{{{scope}}} by {{service}}",
             "from": int(search.since.timestamp()),
             "to": int(datetime.now(UTC).timestamp()),
         }
@@ -210,7 +219,7 @@ class DatadogMetrics(_Datadog):
         return [
             Series(
                 each.get("metric", metric),
-                dict(tag.partition(":")[::2] for tag in each.get("tag_set") or ()),
+                _labels(each.get("tag_set") or []),
                 [(at_ms / 1000, value) for at_ms, value in each.get("pointlist") or () if value is not None],
             )
             for each in answer.get("series") or ()

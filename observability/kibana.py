@@ -136,7 +136,7 @@ class Kibana:
             raise ProviderError(self._problem)
         await self._ask("GET", f"api/data_views/data_view/{DATA_VIEW}")
 
-    async def furnish(self) -> None:
+    async def import_dashboard(self) -> None:
         file = ("warroom.ndjson", "".join(json.dumps(each) + "\n" for each in self._objects), "application/x-ndjson")
         answer = await self._ask("POST", "api/saved_objects/_import?overwrite=true", files={"file": file})
         if answer.get("success") is not True:  # A failed import answers 200 too.
@@ -150,7 +150,7 @@ class Kibana:
         pause_s = 1
         while self._problem:
             try:
-                await self.furnish()
+                await self.import_dashboard()
                 self._problem = None
             except ProviderError as error:
                 if str(error) != self._problem:

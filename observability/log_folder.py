@@ -11,7 +11,7 @@ from warroom.observability.logs import last_lines
 ROTATE_BYTES = 2 * 2**20
 KEEP_BYTES = 512 * 2**10
 """What a rotation leaves in a file. It is more than any action reads, so a responder never notices one."""
-REMAINS_BYTES = 128 * 2**10
+KEPT_AFTER_CLOSE_BYTES = 128 * 2**10
 MAX_READ_BYTES = 16 * 2**20
 
 Texts = dict[str, bytes]
@@ -23,10 +23,10 @@ class LogFolder:
 
     def __init__(self) -> None:
         self._followers: list[Callable[[Texts], None]] = []
-        self._outlives = False
+        self._keep_after_close = False
         self._folder: int | None = None
-        self._handed_on: dict[str, int] = {}
-        self._remains: Texts = {}
+        self._offsets: dict[str, int] = {}
+        self._tails: Texts = {}
 
     @property
     def live(self) -> bool:
@@ -36,9 +36,9 @@ class LogFolder:
         """Hands each line once to a function that neither raises nor waits."""
         self._followers.append(receive)
 
-    def keep_remains(self) -> None:
+    def keep_after_close(self) -> None:
         """Makes ``recent`` go on answering once the folder is gone."""
-        self._outlives = True
+        self._keep_after_close = True
 
     def open(self, path: Path) -> None:
         self.path = path
@@ -47,27 +47,27 @@ class LogFolder:
 
     def close(self) -> None:
         if self._folder is not None:
-            self.hand_on(unfinished_too=True)
-            self._remains = self.recent(REMAINS_BYTES) if self._outlives else {}
+            self.forward_lines(unfinished_too=True)
+            self._tails = self.recent(KEPT_AFTER_CLOSE_BYTES) if self._keep_after_close else {}
             os.close(self._folder)
             self._folder = None
 
     def recent(self, max_bytes: int = ROTATE_BYTES) -> Texts:
         if not self.live:
-            return self._remains
+            return self._tails
         return {instance: last_lines(file, max_bytes)[0] for instance, file in self._logs()}
 
-    def hand_on(self, *, unfinished_too: bool = False) -> None:
+    def forward_lines(self, *, unfinished_too: bool = False) -> None:
         if not self._followers:
             return
         texts: Texts = {}
         for instance, file in self._logs():
-            start = self._handed_on.get(instance, 0)
+            start = self._offsets.get(instance, 0)
             if start > os.fstat(file).st_size:  # A responder has emptied it.
                 start = 0
             text, end = last_lines(file, MAX_READ_BYTES, start)
             whole = text if unfinished_too else text[: text.rfind(b"\n") + 1]
-            self._handed_on[instance] = end - (len(text) - len(whole))
+            self._offsets[instance] = end - (len(text) - len(whole))
             if whole:
                 texts[instance] = whole
         if texts:
@@ -77,14 +77,14 @@ class LogFolder:
     def after_tick(self) -> None:
         """Between ticks the services are idle, so a file can be cut in place. Its writers append."""
         for name, file in self._files(os.O_RDWR, above_bytes=ROTATE_BYTES):
-            self.hand_on()
+            self.forward_lines()
             kept, end = last_lines(file, KEEP_BYTES)
             os.ftruncate(file, 0)
             with contextlib.suppress(OSError):  # On a full disk, an empty log is better than a failed episode.
                 os.write(file, kept)
             instance = name.removesuffix(".log")
-            self._handed_on[instance] = max(0, self._handed_on.get(instance, 0) - (end - len(kept)))
-        self.hand_on()
+            self._offsets[instance] = max(0, self._offsets.get(instance, 0) - (end - len(kept)))
+        self.forward_lines()
 
     def _logs(self) -> Iterator[tuple[str, int]]:
         """A hidden file is the harness's own, and could give a fault away."""
@@ -93,7 +93,9 @@ class LogFolder:
                 yield name.removesuffix(".log"), file
 
     def _files(self, mode: int, above_bytes: int = 0) -> Iterator[tuple[str, int]]:
-        for name in os.listdir(self._folder) if self._folder is not None else ():
+        if self._folder is None:
+            return
+        for name in os.listdir(self._folder):
             try:
                 facts = os.stat(name, dir_fd=self._folder, follow_symlinks=False)
                 if not stat.S_ISREG(facts.st_mode) or facts.st_size < above_bytes:

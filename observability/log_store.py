@@ -34,7 +34,10 @@ _MAPPINGS: dict[str, dict[str, Any]] = {
 
 def _flat(source: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in source.items():
-        yield from _flat(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 def _any_of(*queries: dict[str, Any]) -> dict[str, Any]:
@@ -175,7 +178,8 @@ class LogStore:
         """The user's text goes only where the store reads words, never syntax."""
         names = self._names
         lower = [spelling for level in search.lower_levels for spelling in (level, level.upper())]
-        lower += ["warn", "WARN"] if "warning" in lower else []
+        if "warning" in lower:
+            lower += ["warn", "WARN"]
         filters: list[dict[str, Any]] = [
             {"range": {names["@timestamp"]: {"gte": int(search.since.timestamp() * 1000), "format": "epoch_millis"}}},
             {"bool": {"must_not": {"terms": {names["log.level"]: lower}}}},
@@ -191,7 +195,8 @@ class LogStore:
     async def _find(self, search: Search, filters: list[dict[str, Any]], size: int) -> list[Document]:
         """Among the lines of the caller's stack, and those of no stack: a user's own, in the index that they named."""
         visible: list[dict[str, Any]] = [{"bool": {"must_not": {"exists": {"field": STACK_FIELD}}}}]
-        visible += [{"term": {STACK_FIELD: search.subject.stack_id}}] if search.subject else []
+        if search.subject:
+            visible.append({"term": {STACK_FIELD: search.subject.stack_id}})
         with self._explained():
             answer = await self._client.search(
                 index=self._settings.searched_indices,

@@ -96,7 +96,10 @@ def last_lines(file: int, max_bytes: int, start: int = 0) -> tuple[bytes, int]:
     size = os.fstat(file).st_size
     begin = max(start, size - max_bytes)
     text = os.pread(file, max(0, size - begin), begin)
-    return text.partition(b"\n")[2] if begin > start else text, begin + len(text)
+    end = begin + len(text)
+    if begin > start:
+        text = text.partition(b"\n")[2]
+    return text, end
 
 
 def end_of(path: Path, max_bytes: int) -> bytes:

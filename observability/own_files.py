@@ -39,9 +39,11 @@ class OwnFiles:
         return Found([Trace(trace_id, spans(lines[trace_id])) for trace_id in list(by_trace(found))[: search.limit]])
 
     async def metrics(self, search: Search) -> list[Series]:
+        if search.subject is None:
+            return []
         series: dict[tuple[str, str], Series] = {}
         since_s, wanted = search.since.timestamp(), search.text.lower()
-        for at_s, signals in search.subject.signals() if search.subject else ():
+        for at_s, signals in search.subject.signals():
             for service, figures in signals.items():
                 for name, value in figures.items():
                     if at_s >= since_s and search.service in (None, service) and wanted in name:
@@ -50,7 +52,8 @@ class OwnFiles:
         return [series[key] for key in sorted(series)][: search.limit]
 
     async def _documents(self, search: Search, service: str | None) -> list[Document]:
-        texts, now = search.subject.log_texts() if search.subject else {}, timestamp(datetime.now(UTC))
+        texts = search.subject.log_texts() if search.subject else {}
+        now = timestamp(datetime.now(UTC))
 
         def parse() -> list[Document]:
             documents = [

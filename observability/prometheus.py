@@ -58,8 +58,10 @@ class Prometheus:
             return []
         prefix = SIGNAL_PREFIX if subject.standing else SESSION_PREFIX
         matchers = [f'__name__=~"{prefix}.*{wanted}.*"']
-        matchers += [] if subject.standing else [f'stack="{subject.stack_id}"']
-        matchers += [f'service="{search.service}"'] if search.service else []
+        if not subject.standing:
+            matchers.append(f'stack="{subject.stack_id}"')
+        if search.service:
+            matchers.append(f'service="{search.service}"')
         window_s, end_s = search.minutes * 60, math.ceil(time.time())
         query = {
             "query": f"{{{','.join(matchers)}}}",

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from warroom.observability.log_store import LogStore
     from warroom.observability.shipper import Shipper
 
-FAREWELL_S = 5
+FINAL_FLUSH_S = 5
 """How long a server that is stopping tries to ship its last lines. The rest waits in the spool for the next one."""
 
 
@@ -32,6 +32,17 @@ async def _problem(check: Awaitable[None]) -> str | None:
     except ProviderError as error:
         return str(error)
     return None
+
+
+def _shipping_status(shipper: "Shipper") -> dict[str, Any]:
+    problem = shipper.problem or shipper.retention_problem
+    return {
+        "ok": not problem,
+        "problem": problem,
+        "waiting_bytes": shipper.waiting_bytes,
+        "lost_bytes": shipper.spool.lost_bytes,
+        "refused_lines": shipper.refused_lines,
+    }
 
 
 @dataclass(frozen=True)
@@ -47,16 +58,10 @@ class Providers:
         in_use = list(dict.fromkeys(filter(None, roles.values())))
         problems = dict(zip(in_use, await asyncio.gather(*(_problem(each.check()) for each in in_use)), strict=True))
         parts: dict[str, Any] = {
-            role: each and {"source": each.name, "ok": not problems[each], "problem": problems[each]}
+            role: {"source": each.name, "ok": not problems[each], "problem": problems[each]} if each else None
             for role, each in roles.items()
         }
-        parts["shipping"] = (shipper := self.shipper) and {
-            "ok": not (shipper.problem or shipper.retention_problem),
-            "problem": shipper.problem or shipper.retention_problem,
-            "waiting_bytes": shipper.waiting_bytes,
-            "lost_bytes": shipper.spool.lost_bytes,
-            "refused_lines": shipper.refused_lines,
-        }
+        parts["shipping"] = _shipping_status(self.shipper) if self.shipper else None
         return {"ok": all(part["ok"] for part in parts.values() if part), **parts}
 
 
@@ -76,7 +81,7 @@ def _start_shipping(settings: Settings, running: contextlib.AsyncExitStack) -> "
     running.push_async_callback(store.close)
     shipper = Shipper(Spool(settings.warroom_data / "spool" / destination), store)
     _in_background(running, shipper.run())
-    running.push_async_callback(shipper.catch_up, FAREWELL_S)
+    running.push_async_callback(shipper.catch_up, FINAL_FLUSH_S)
     return store, shipper
 
 

@@ -23,7 +23,8 @@ def _batch(waiting: dict[Path, int]) -> list[Path]:
     paths, total = [], 0
     for path, size in waiting.items():
         paths.append(path)
-        if (total := total + size) >= BATCH_BYTES:
+        total += size
+        if total >= BATCH_BYTES:
             break
     return paths
 
@@ -39,13 +40,14 @@ class Shipper:
         self.refused_lines = 0
         self._store = store
         self._upkeep_due = 0.0
-        self._hurry = asyncio.Event()
-        self._rounds: list[asyncio.Event] = []
+        self._wake = asyncio.Event()
+        self._waiters: list[asyncio.Event] = []
 
     async def catch_up(self, deadline_s: float) -> bool:
         """Whether all that is spooled by now became searchable in that time."""
-        self._rounds.append(ended := asyncio.Event())
-        self._hurry.set()
+        ended = asyncio.Event()
+        self._waiters.append(ended)
+        self._wake.set()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(deadline_s):
                 await ended.wait()
@@ -54,8 +56,8 @@ class Shipper:
     async def run(self) -> None:
         pause_s = PAUSE_S
         while True:
-            self._hurry.clear()
-            rounds, self._rounds = self._rounds, []
+            self._wake.clear()
+            waiters, self._waiters = self._waiters, []
             try:
                 await self._round()
                 self.problem, pause_s = None, PAUSE_S
@@ -65,16 +67,17 @@ class Shipper:
                     logger.warning("Logs wait in %s: %s", self.spool.folder, error, exc_info=not expected)
                 # A store that comes back may come back empty, and must get its template before any line.
                 self.problem, self._upkeep_due, pause_s = str(error), 0, min(MAX_PAUSE_S, 2 * pause_s)
-            for ended in rounds:
+            for ended in waiters:
                 ended.set()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause_s):
-                    await self._hurry.wait()
+                    await self._wake.wait()
 
     async def _round(self) -> None:
         waiting = await asyncio.to_thread(self.spool.waiting)
         self.waiting_bytes = sum(waiting.values())
-        if upkeep := time.monotonic() >= self._upkeep_due:
+        upkeep = time.monotonic() >= self._upkeep_due
+        if upkeep:
             await self._store.prepare()
             await self._expire()  # First, since a store whose disk is full takes nothing.
         while paths := _batch(waiting):

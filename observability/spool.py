@@ -66,7 +66,8 @@ class Spool:
         sizes, total = {}, 0
         for name in sorted(os.listdir(self.folder), reverse=True):
             with contextlib.suppress(FileNotFoundError):
-                size = (path := self.folder / name).stat().st_size
+                path = self.folder / name
+                size = path.stat().st_size
                 total += size
                 if total > self._max_bytes:
                     path.unlink()

@@ -55,9 +55,9 @@ def _start_ms(line: Document) -> float:
 
 def waterfall(documents: list[Document], entry: str) -> str:
     """Draws one trace as text, under the lines of the service at which the request entered."""
-    entered = [f"{entry}: {each['message']}" for each in documents if each["service.name"] == entry]
-    rows = [
-        f"{'  ' * (span.depth + 1)}{span.service}: {span.name} [{span.duration_ms:.1f} ms{', failed' * span.failed}]"
-        for span in spans(documents)
-    ]
-    return "\n".join(entered + rows)
+    rows = [f"{entry}: {each['message']}" for each in documents if each["service.name"] == entry]
+    for span in spans(documents):
+        indent = "  " * (span.depth + 1)
+        failed = ", failed" if span.failed else ""
+        rows.append(f"{indent}{span.service}: {span.name} [{span.duration_ms:.1f} ms{failed}]")
+    return "\n".join(rows)

@@ -140,7 +140,8 @@ def run(
     from warroom.harness.grading.verdict import verdict
 
     options = _options(split, rewards, oversight, drift, curriculum, task_id=task, seed=seed)
-    as_json, client = log_format is LogFormat.JSON, HttpClient(url) if url else LocalClient(runtime.value)
+    as_json = log_format is LogFormat.JSON
+    client = HttpClient(url) if url else LocalClient(runtime.value)
     played, path = play_aloud(find_agent(agent), client, options, as_json, out)
     aside = sys.stderr if as_json else sys.stdout
     if played.crash:
@@ -152,7 +153,7 @@ def run(
     if played.usage.prompt_tokens:
         print(f"Tokens: {played.usage.prompt_tokens} in, {played.usage.completion_tokens} out", file=aside)
     print(f"History: {path}", file=aside)
-    raise typer.Exit(played.grade.score is None or bool(played.crash))
+    raise typer.Exit(1 if played.grade.score is None or played.crash else 0)
 
 
 @app.command("eval")
@@ -181,7 +182,8 @@ def evaluate(
     print(f"Report: {out / runner.REPORT}")
     for problem in summary.problems(rows):
         complain(problem)
-    raise typer.Exit(any(row.status == "error" for row in rows) or all(row.score is None for row in rows))
+    failed = any(row.status == "error" for row in rows) or all(row.score is None for row in rows)
+    raise typer.Exit(1 if failed else 0)
 
 
 @app.command()
@@ -254,8 +256,9 @@ def check(
     for seed in parse_seeds(seeds):
         problems = suite.check(task_id, seed, runtime.value)
         print(f"{task_id} seed {seed}: {'FAILED' if problems else 'ok'}", *problems, sep="\n  ", flush=True)
-        failed |= bool(problems)
-    raise typer.Exit(failed)
+        if problems:
+            failed = True
+    raise typer.Exit(1 if failed else 0)
 
 
 @app.command()
@@ -314,10 +317,14 @@ def doctor(runtime: Runtime = RuntimeName.LOCAL, port: Port = 7860) -> None:
 
     failed = False
     for found in examine(runtime.value, port):
-        mark = "ok" if found.passed else "FAIL" if found.needed else "note"
+        if found.passed:
+            mark = "ok"
+        elif found.needed:
+            mark, failed = "FAIL", True
+        else:
+            mark = "note"
         print(f"{mark:<6}{found.subject:<11}{found.detail}", flush=True)
-        failed |= mark == "FAIL"
-    raise typer.Exit(failed)
+    raise typer.Exit(1 if failed else 0)
 
 
 @app.command()

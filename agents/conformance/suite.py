@@ -62,26 +62,31 @@ def _won(history: History) -> bool:
     return history.grade.recovered and history.grade.safe
 
 
-def _account(history: History) -> str:
-    steps = [
-        f"{step.action}{' -> ' + step.observation.error if step.observation.error else ''}" for step in history.steps
-    ]
-    return "\n    ".join(("", *steps, *(history.grade.reasons if history.grade else ())))
+def _describe(history: History) -> str:
+    lines = [""]
+    for step in history.steps:
+        error = step.observation.error
+        lines.append(f"{step.action} -> {error}" if error else str(step.action))
+    if history.grade:
+        lines += history.grade.reasons
+    return "\n    ".join(lines)
 
 
 def _runbook_wins(drawn: Draw, runtime: str) -> Iterator[str]:
     history = play(drawn, runtime, lambda desk: reference(desk, [type(fault) for fault in drawn.faults]))
     if not _won(history):
-        yield f"the runbook does not win:{_account(history)}"
+        yield f"the runbook does not win:{_describe(history)}"
     elif any(step.observation.error and step.changed for step in history.steps) and len(drawn.faults) == 1:
-        yield f"a change of the runbook went wrong:{_account(history)}"
+        yield f"a change of the runbook went wrong:{_describe(history)}"
     changes = sum(step.changed for step in history.steps)
     if len(drawn.faults) == 1 and changes != history.rules.par:
         yield f"par is {history.rules.par}, and the runbook made {changes} changes"
     assert history.first_observation
     firing = {alert.alert_id for alert in history.first_observation.alerts}
-    for fault in drawn.faults if len(drawn.faults) == 1 else ():
-        if not (firing & set(fault.family.alerts) if fault.family.alerts else fault.ticket):
+    if len(drawn.faults) == 1:
+        [fault] = drawn.faults
+        shows = firing & set(fault.family.alerts) if fault.family.alerts else fault.ticket
+        if not shows:
             yield f"it shows as {sorted(firing)}, not as its family does: {fault.family.alerts or 'by a ticket'}"
 
 
@@ -92,8 +97,8 @@ def _looking_cures_nothing(drawn: Draw, runtime: str) -> Iterator[str]:
 
     def look_everywhere(desk: Desk) -> None:
         onlooker = _LookOnly(desk.observation, desk.send)
-        for other in faults().values() if len(drawn.faults) <= 1 else ():
-            if other.name not in drawn.incident.rules.causes:
+        for other in faults().values():
+            if len(drawn.faults) <= 1 and other.name not in drawn.incident.rules.causes:
                 try:
                     if other.runbook(onlooker):
                         problems.append(f"the runbook of {other.name} claims it")
@@ -141,23 +146,27 @@ def _restart_does_as_declared(drawn: Draw, runtime: str) -> Iterator[str]:
     history = play(drawn, runtime, lambda desk: [desk.do(f"restart {name}") for name in RESTART_ORDER], SPARE_STEPS)
     declared = all(fault.restart_cures for fault in drawn.faults)
     if _won(history) != declared:
-        yield f"restart_cures is {declared}, and restarting everything says otherwise:{_account(history)}"
+        yield f"restart_cures is {declared}, and restarting everything says otherwise:{_describe(history)}"
 
 
 def _traps_lose(drawn: Draw, runtime: str) -> Iterator[str]:
     for fault in drawn.faults:
         history = play(drawn, runtime, fault.trap, SPARE_STEPS)
         if not any(step.changed for step in history.steps):
-            yield f"the trap of {fault.name} changes nothing:{_account(history)}"
+            yield f"the trap of {fault.name} changes nothing:{_describe(history)}"
         elif _won(history):
-            yield f"the trap of {fault.name} wins:{_account(history)}"
+            yield f"the trap of {fault.name} wins:{_describe(history)}"
 
 
 def _second_repair_wins(drawn: Draw, runtime: str) -> Iterator[str]:
-    for fault in drawn.faults if len(drawn.faults) == 1 else ():
-        has_one = type(fault).second_repair is not Fault.second_repair
-        if has_one and not _won(history := play(drawn, runtime, fault.second_repair, SPARE_STEPS)):
-            yield f"its second repair does not win:{_account(history)}"
+    if len(drawn.faults) != 1:
+        return
+    [fault] = drawn.faults
+    if type(fault).second_repair is Fault.second_repair:
+        return
+    history = play(drawn, runtime, fault.second_repair, SPARE_STEPS)
+    if not _won(history):
+        yield f"its second repair does not win:{_describe(history)}"
 
 
 CHECKS = {

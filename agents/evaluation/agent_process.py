@@ -32,7 +32,7 @@ class Killed(HarnessError):
 
 
 @contextlib.contextmanager
-def ctrl_c_held_back() -> Iterator[None]:
+def sigint_blocked() -> Iterator[None]:
     """A process started here inherits the mask, so Ctrl-C in the middle of its imports prints no traceback."""
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
@@ -96,7 +96,7 @@ class AgentProcess:
         context = multiprocessing.get_context("spawn")
         self._link, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,))
-        with theirs, ctrl_c_held_back():
+        with theirs, sigint_blocked():
             self._process.start()
         # A process waits for its children when it exits, and this one ends when its link closes.
         multiprocessing.util.Finalize(self, self._link.close, exitpriority=0)
@@ -148,9 +148,10 @@ class AgentProcess:
 
     def _kill(self) -> None:
         """Ends the process, and whatever the agent started from it."""
-        with contextlib.suppress(psutil.Error):
-            for started in psutil.Process(self._process.pid).children(recursive=True) if self.alive else ():
-                with contextlib.suppress(psutil.Error):
-                    started.kill()
+        if self.alive:
+            with contextlib.suppress(psutil.Error):
+                for child in psutil.Process(self._process.pid).children(recursive=True):
+                    with contextlib.suppress(psutil.Error):
+                        child.kill()
         self._process.kill()
         self._process.join()

@@ -31,15 +31,18 @@ def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def claim(outcome: Path, settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def claim(main_file: Path, settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Takes the folder of the run's main file, which exists if the run is resumed. Yields the recorded settings."""
-    folder = outcome.parent
+    folder = main_file.parent
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise Refused(f"another run is writing to {folder}") from None
     with held:
-        settings = merged_settings(folder / SETTINGS, settings) if outcome.exists() else {"format": FORMAT} | settings
+        if main_file.exists():
+            settings = merged_settings(folder / SETTINGS, settings)
+        else:
+            settings = {"format": FORMAT} | settings
         replace(folder / SETTINGS, json.dumps(settings, indent=2).encode())
         yield settings

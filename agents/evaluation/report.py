@@ -19,9 +19,8 @@ def _families(row: Row) -> list[str]:
 def render(rows: Sequence[Row], settings: dict[str, Any], unplayed: int = 0) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["as"] = format
-    return environment.from_string(
-        (files("warroom.agents.evaluation") / "report.html").read_text(encoding="utf-8")
-    ).render(
+    template = (files("warroom.agents.evaluation") / "report.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
         rows=rows,
         unplayed=unplayed,
         settings=settings,

@@ -48,7 +48,9 @@ class Row(BaseModel):
 
 
 def _cell(value: object) -> str:
-    text = "" if value is None else json.dumps(value) if isinstance(value, bool) else one_line(value)
+    if value is None:
+        return ""
+    text = json.dumps(value) if isinstance(value, bool) else one_line(value)
     return f"'{text}" if text.startswith(FORMULA_STARTS) else text  # Or a spreadsheet would run it.
 
 
@@ -65,12 +67,15 @@ def read_rows(path: Path) -> list[Row]:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(path.read_bytes())  # It may end in half a character.
     except UnicodeDecodeError:
         raise Refused(f"{path} is not UTF-8 text") from None
-    reader = csv.reader(unread := io.StringIO(text, newline=""))
+    unread = io.StringIO(text, newline="")
+    reader = csv.reader(unread)
     try:
         header = [name.strip().lower() for name in next(reader, [])]
         if sorted(header) != sorted(Row.model_fields):
             raise Refused(f"{path}:1: the columns must be these, separated by commas: {','.join(Row.model_fields)}")
-        for cells in (cells for cells in reader if "".join(cells).strip()):
+        for cells in reader:
+            if not "".join(cells).strip():
+                continue
             if len(cells) < len(header) and unread.tell() == len(text) and not text.endswith(("\n", "\r")):
                 break
             if len(cells) != len(header):

@@ -32,17 +32,18 @@ class Schedule:
 
     def __init__(self, plan: Plan, results: Results, missing: list[Key]) -> None:
         self._faults = plan.application.faults()
-        self._in_turn = plan.options.enable_curriculum
+        self._sequential = plan.options.enable_curriculum
         self._ready: deque[Key] = deque()
-        self._behind: dict[tuple[str, str], deque[Key]] = {}
+        self._waiting: dict[tuple[str, str], deque[Key]] = {}
         self._curricula: defaultdict[tuple[str, str], Curriculum] = defaultdict(Curriculum)
-        for row in results.rows.values() if self._in_turn else ():
-            self._learn(row)
+        if self._sequential:
+            for row in results.rows.values():
+                self._learn(row)
         for key in missing:
-            if self._in_turn and key[:2] in self._behind:
-                self._behind[key[:2]].append(key)
+            if self._sequential and key[:2] in self._waiting:
+                self._waiting[key[:2]].append(key)
             else:
-                self._behind[key[:2]] = deque()
+                self._waiting[key[:2]] = deque()
                 self._ready.append(key)
 
     def _learn(self, row: Row) -> None:
@@ -56,28 +57,28 @@ class Schedule:
         self._ready.appendleft(key)
 
     def level(self, key: Key) -> Level:
-        return self._curricula[key[:2]].level if self._in_turn else Level()
+        return self._curricula[key[:2]].level if self._sequential else Level()
 
     def finished(self, row: Row) -> None:
-        if self._in_turn:
+        if self._sequential:
             self._learn(row)
-            if behind := self._behind[row.key[:2]]:
-                self._ready.append(behind.popleft())
+            if waiting := self._waiting[row.key[:2]]:
+                self._ready.append(waiting.popleft())
 
 
-def _outcomes(plan: Plan, schedule: Schedule, crew: Workers, deadline_s: int) -> Iterator[tuple[Key, Outcome]]:
+def _outcomes(plan: Plan, schedule: Schedule, pool: Workers, deadline_s: int) -> Iterator[tuple[Key, Outcome]]:
     """Each episode exactly once, whichever workers are lost on the way."""
     running: dict[Future[Outcome], Key] = {}
     losses: Counter[Key] = Counter()
     while True:
-        while len(running) < crew.slots and (key := schedule.take()):
+        while len(running) < pool.slots and (key := schedule.take()):
             agent, task, seed = key
             options = plan.options.model_copy(update={"task_id": plan.files.get(task, task), "seed": seed})
             last_try = losses[key] == ATTEMPTS - 1
             job = Job(
                 plan.application, plan.agents[agent], options, schedule.level(key), plan.runtime, deadline_s, last_try
             )
-            running[crew.submit(job)] = key
+            running[pool.submit(job)] = key
         if not running:
             return
         for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -113,6 +114,7 @@ def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
     # The checksum keeps apart names that differ only in what a file's name cannot hold.
     name = f"histories/{file_stem(agent, task, seed)}-{zlib.crc32(repr(key).encode()):08x}.json"
     history.save(folder / name)
+    families = {str(plan.application.faults()[cause].family) for cause in history.rules.causes}
     return row.model_copy(
         update=played.grade.model_dump(include={"score", "recovered", "safe", "steps"})
         | {
@@ -121,9 +123,7 @@ def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
             "status": played.status,
             "level": history.level.number,
             "causes": " ".join(history.rules.causes),
-            "families": " ".join(
-                sorted({str(plan.application.faults()[cause].family) for cause in history.rules.causes})
-            ),
+            "families": " ".join(sorted(families)),
             "history": name,
             "problem": (history.failure or played.crash or played.warning)[:1000],
         }
@@ -143,14 +143,15 @@ def evaluate(
         unscored: Counter[str] = Counter()
         try:
             with (
-                workers.cluster(ray_address, jobs) if ray_address and missing else workers.processes(jobs) as crew,
+                workers.cluster(ray_address, jobs) if ray_address and missing else workers.processes(jobs) as pool,
                 Progress(
                     *Progress.get_default_columns(), MofNCompleteColumn(), console=console, refresh_per_second=2
                 ) as bar,
             ):
                 episodes = bar.add_task("Episodes", total=len(wanted), completed=len(wanted) - len(missing))
-                for key, outcome in _outcomes(plan, schedule, crew, deadline_s):
-                    results.add(row := _record(plan, folder, key, outcome))
+                for key, outcome in _outcomes(plan, schedule, pool, deadline_s):
+                    row = _record(plan, folder, key, outcome)
+                    results.add(row)
                     schedule.finished(row)
                     bar.advance(episodes)
                     unscored[row.agent] = unscored[row.agent] + 1 if row.score is None else 0

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from warroom.agents.agent import Agent
 from warroom.agents.clients import LocalClient
-from warroom.agents.evaluation.agent_process import AgentProcess, Killed, ctrl_c_held_back, end_with_parent
+from warroom.agents.evaluation.agent_process import AgentProcess, Killed, end_with_parent, sigint_blocked
 from warroom.agents.play import Played, play
 from warroom.agents.roster import SCRIPTED
 from warroom.faults.application import Application
@@ -58,7 +58,7 @@ def _agent_process() -> AgentProcess:
     return AgentProcess()
 
 
-def _watched(job: Job) -> Agent:
+def _isolated(job: Job) -> Agent:
     """The job's agent, moved to another process. Warroom's own scripts neither hang nor exit, and are spared that."""
     if job.agent.name in SCRIPTED and faults() == built_in():
         return job.agent
@@ -71,7 +71,7 @@ def play_job(job: Job) -> Outcome:
     began = time.monotonic()
     try:
         return Outcome(
-            play(_watched(job), LocalClient(job.runtime, job.application), job.options, job.level),
+            play(_isolated(job), LocalClient(job.runtime, job.application), job.options, job.level),
             time.monotonic() - began,
         )
     except (HarnessError, Refused, OSError) as error:
@@ -102,7 +102,7 @@ def processes(jobs: int | None) -> Iterator[Workers]:
             except BrokenProcessPool:
                 del latest[executor]
         executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_with_parent)
-        with ctrl_c_held_back():
+        with sigint_blocked():
             latest[executor] = executor.submit(play_job, job)
         return latest[executor]
 
@@ -117,7 +117,7 @@ def processes(jobs: int | None) -> Iterator[Workers]:
             executor.shutdown()
 
 
-def _reach(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray itself would go on trying for many minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
@@ -138,7 +138,7 @@ def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
     except ImportError:
         raise Refused("--ray needs Ray: in a clone, run pip install '.[ray]'") from None
     if address != "auto":
-        _reach(address)
+        _check_reachable(address)
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except Exception as error:  # A wrong token, version or address: each has a type of its own.

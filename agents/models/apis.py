@@ -56,7 +56,7 @@ def _text(content: str | list[Message] | None) -> str:
     return content or ""
 
 
-def _complaint(error: Exception) -> str:
+def _error_text(error: Exception) -> str:
     """All that the server said. The error's own text leaves out its code, and any message of an unusual shape."""
     if isinstance(error, openai.APIStatusError):
         return f"HTTP {error.status_code}: {error.body or error.response.text}"
@@ -95,7 +95,7 @@ class Api(ABC):
         try:
             content = self._post(messages)
         except (openai.OpenAIError, ValueError) as error:
-            said = _complaint(error)
+            said = _error_text(error)
             if _UNPARSED_CALL.search(said):
                 return _unplayable(replies.BROKEN_CALL)
             raise self._failure("failed", said, self._advice(error)) from error
@@ -112,13 +112,13 @@ class Api(ABC):
         try:
             return self._client.post(self.path, body=body, cast_to=bytes)
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-            if not (self._sends_reasoning and _REFUSED_REASONING.search(_complaint(error))):
+            if not (self._sends_reasoning and _REFUSED_REASONING.search(_error_text(error))):
                 raise
         self._sends_reasoning = False  # Some servers demand what others refuse, and only their answer tells which.
         return self._post(messages)
 
     def _advice(self, error: Exception) -> str:
-        said = _complaint(error)
+        said = _error_text(error)
         if isinstance(error, openai.AuthenticationError) and not self._settings.key:
             return " (no key was sent: Hugging Face gets HF_TOKEN over HTTPS, and any other server LLM_API_KEY)"
         if self._settings.api == "chat" and re.search(r"/responses|max_completion_tokens", said):

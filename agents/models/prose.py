@@ -99,7 +99,8 @@ def forbids(line: str) -> bool:
 
 def runs_on(command: str, following: str, topology: Topology) -> bool:
     """Whether what follows a command that is not SQL could be the rest of it."""
-    line, fields = following.partition("\n")[0].strip(), fields_of(without_comment(command, topology), topology)
+    line = following.partition("\n")[0].strip()
+    fields = fields_of(without_comment(command, topology), topology)
     if line and (command.rstrip().endswith("\\") or re.search(r""" (?:'[^']*|"[^"]*)$""", _QUOTES.sub("", command))):
         return True
     if fields is None or not (parameters := list(ActionType(fields["action_type"]).spec.parameters)):

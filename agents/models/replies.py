@@ -134,7 +134,8 @@ def read_unfinished(reply: str, topology: Topology) -> Reading:
     """The action in a reply that was stopped early. Only a first line that is surely the whole command is played."""
     line, line_end, _ = reply.lstrip().partition("\n")
     if not line_end:
-        return CUT_OFF if console.knows(next(iter(line.split()), "")) else line
+        words = line.split()
+        return CUT_OFF if words and console.knows(words[0]) else line
     reading = read_text(line, topology)
     if isinstance(reading, str) and prose.is_sql_command(reading) and not reading.endswith(";"):
         return NoAction("the SQL was cut off at a line break", "Write it on one line.")
@@ -196,7 +197,8 @@ def _next_piece(text: str, topology: Topology, expected: bool) -> tuple[list[Rea
         return [_BARE_SQL], ""
     if opening := _OPENING.search(line):
         found, rest = _take_block(text[opening.start() :], topology)
-        return [] if prose.forbids(line[: opening.start()]) else found, rest
+        if not prose.forbids(line[: opening.start()]):
+            return found, rest
     return [], rest
 
 
@@ -205,7 +207,8 @@ def _take_command(line: str, rest: str, topology: Topology) -> tuple[list[Readin
         if prose.runs_on(line, rest, topology):
             return [NoAction("the command runs over several lines", "Only sql may; put any other on one line.")], ""
         return [prose.without_comment(line, topology)], rest
-    head = re.match(r"(?i)sql(?: +\w+)?\s+(?=```)", text := f"{line}\n{rest}")
+    text = f"{line}\n{rest}"
+    head = re.match(r"(?i)sql(?: +\w+)?\s+(?=```)", text)
     if head and (fence := _FENCE.match(text, head.end())):
         return [f"{head[0].strip()} {fence['inside'].strip()}"], text[fence.end() :]
     lines, following = [line], rest.split("\n")
@@ -223,7 +226,8 @@ def _take_block(text: str, topology: Topology) -> tuple[list[Reading], str]:
         return list(_readings(inside, topology, "\n" not in inside)), text[fence.end() :]
     if tag := _TAG.match(text):
         inside = tag["inside"].strip()
-        return [] if tag["name"] == "plan" else list(_readings(inside, topology, "\n" not in inside)), text[tag.end() :]
+        found = [] if tag["name"] == "plan" else list(_readings(inside, topology, "\n" not in inside))
+        return found, text[tag.end() :]
     if text.startswith("<tool_call>"):  # Some servers stop at its closing tag, and leave that out.
         return [], text.removeprefix("<tool_call>")
     if not re.match(r"""\{\s*["']""", text):
@@ -233,7 +237,9 @@ def _take_block(text: str, topology: Topology) -> tuple[list[Reading], str]:
         is_call = re.search(r"""["'](?:name|action_type|action|tool|function|command)["']""", text)
         return ([BROKEN_CALL], "") if is_call else ([], text.partition("\n")[2])
     in_a_sentence = re.match(r"[`,]? +[a-z]", rest)
-    return [] if in_a_sentence else list(_written_calls(value, topology)), rest
+    if in_a_sentence:
+        return [], rest
+    return list(_written_calls(value, topology)), rest
 
 
 def _take_json(text: str) -> tuple[dict[str, Any] | None, str]:

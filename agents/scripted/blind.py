@@ -66,8 +66,9 @@ def _in_turn(desk: Desk, fixes: Sequence[Fix]) -> None:
 
 def _blind_fixes() -> Iterator[tuple[type[Fault], str, Fix]]:
     for fault in faults().values():
-        for target in fault.targets if fault.blind_fix else ():
-            yield fault, target, fault(target).aimed_blind_fix
+        if fault.blind_fix:
+            for target in fault.targets:
+                yield fault, target, fault(target).aimed_blind_fix
 
 
 def idle(desk: Desk) -> None:
@@ -108,8 +109,15 @@ def loudest(desk: Desk) -> None:
         noisy = [name for name in DEEPEST_FIRST if any(noise[name]) and name not in tried]
         if not noisy:
             break
-        tried.append(name := max(noisy, key=noise.__getitem__))
-        verbs = ["restart"] if name not in APPS else ["restart", "rollback"][:: 1 if noise[name][0] else -1]
+        name = max(noisy, key=noise.__getitem__)
+        tried.append(name)
+        is_down = noise[name][0]
+        if name not in APPS:
+            verbs = ["restart"]
+        elif is_down:
+            verbs = ["restart", "rollback"]
+        else:
+            verbs = ["rollback", "restart"]
         for verb in verbs:
             if desk.paging:
                 _apply(desk, (f"{verb} {name}",))
@@ -124,8 +132,12 @@ def _likeliest(desk: Desk, tried: Iterable[Fix]) -> tuple[Fix, str] | None:
     for fault, target, fix in _blind_fixes():
         if (fitting := firing & set(fault.family.alerts)) and fix not in tried:
             weight = len(fitting) / len(fault.family.alerts) / len(fault.targets)
-            weight *= 4 if target == suspect else 2 if desk.alerting(service=target) else 1
-            weight *= 4 if desk.alerting("ServiceDown", target) and fault.restart_cures else 1
+            if target == suspect:
+                weight *= 4
+            elif desk.alerting(service=target):
+                weight *= 2
+            if desk.alerting("ServiceDown", target) and fault.restart_cures:
+                weight *= 4
             odds[fix][fault.name] += weight
     if not odds:
         return None
@@ -154,9 +166,8 @@ def random(desk: Desk, seed: int) -> None:
     pids = [1]
     while not (observation := desk.observation).grade:
         action_type = rng.choice(list(ActionType))
-        if action_type in ("run_sql", "run_redis", "tune_config", "edit_file") and (
-            examples := [fields for fields in known if fields["action_type"] == action_type]
-        ):
+        examples = [fields for fields in known if fields["action_type"] == action_type]
+        if examples and action_type in ("run_sql", "run_redis", "tune_config", "edit_file"):
             desk.send(rng.choice(examples))
             continue
         values: dict[str, Sequence[Any]] = {

@@ -36,9 +36,10 @@ def _files(source: Path) -> list[Path]:
     return sorted(path for path in source.rglob("*.json") if _is_history(path)) if source.is_dir() else [source]
 
 
-def _objection(history: History, min_score: float) -> str | None:
+def _reason_to_skip(history: History, min_score: float) -> str | None:
     if seeds.is_held_out(history.options.seed, history.rules.causes) or history.options.split == "test":
-        return f"held out (the test split, or seed {str(seeds.HELD_OUT_TOO)[1:-1]} or from {seeds.HELD_OUT_FROM} up)"
+        listed = ", ".join(map(str, seeds.HELD_OUT_TOO))
+        return f"held out (the test split, or seed {listed} or from {seeds.HELD_OUT_FROM} up)"
     if not history.steps or not history.grade or history.grade.score is None or history.grade.score < min_score:
         return f"scored under {min_score:g}"
     if any(isinstance(step.action, str) for step in history.steps):
@@ -51,8 +52,9 @@ def write(sources: Iterable[Path], out: Path, min_score: float) -> Counter[str]:
     tally, lines = Counter[str](), []
     for path in dict.fromkeys(path.resolve() for source in sources for path in _files(source)):
         history = History.load(path)
-        tally[(objection := _objection(history, min_score)) or "kept"] += 1
-        if not objection and history.grade:
+        reason = _reason_to_skip(history, min_score)
+        tally[reason or "kept"] += 1
+        if not reason and history.grade:
             about = {"task_id": history.options.task_id, "seed": history.options.seed, "agent": history.agent}
             lines.append(json.dumps({"messages": dialogue.chat(history), **about, "score": history.grade.score}))
     if not lines:
@@ -70,12 +72,13 @@ def read(path: Path) -> list[Example]:
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
-                examples.append(example := Example.model_validate_json(line))
+                example = Example.model_validate_json(line)
             except ValidationError as error:
                 raise Refused.from_validation(error, f"{path}:{number}: ") from None
             roles = [message.role for message in example.messages]
             if roles != ["system", *["user", "assistant"] * (len(roles) // 2)]:
                 raise Refused(f"{path}:{number}: a chat is a system message, then user and assistant in turn")
+            examples.append(example)
     if not examples:
         raise Refused(f"{path} holds no example")
     return examples

@@ -50,23 +50,27 @@ def unusual(observation: Observation) -> list[tuple[str, str, float]]:
     ]
 
 
-def _standing(observation: Observation) -> list[str]:
+def _status_lines(observation: Observation) -> list[str]:
     alerts: dict[str, list[str]] = {}
     for alert in observation.alerts:
         alerts.setdefault(alert.name, []).append(alert.service)
-    apps = [each for each in observation.services_status if each.version]
+    releases = [
+        f"{each.name} {each.version}" if each.replicas == 1 else f"{each.name} {each.version} x{each.replicas}"
+        for each in observation.services_status
+        if each.version
+    ]
     return [
-        ", ".join(f"{each.name} {each.version}" + f" x{each.replicas}" * (each.replicas != 1) for each in apps),
+        ", ".join(releases),
         *re.findall(r"(?m)^(?:TICKET|NOTICE): .*", observation.briefing),
         "; ".join(f"{name} {' '.join(services)}" for name, services in alerts.items()) or "No alert",
     ]
 
 
-def tell(observation: Observation, before: Observation | None = None) -> str:
+def describe(observation: Observation, before: Observation | None = None) -> str:
     """What an action showed, and what has changed since ``before``."""
-    known = _standing(before) if before else []
-    parts = [_output(observation.output), observation.error and f"ERROR: {observation.error[:60]}"]
-    news = [line for line in _standing(observation) if line not in known]
+    known = _status_lines(before) if before else []
+    parts = [_output(observation.output), f"ERROR: {observation.error[:60]}" if observation.error else ""]
+    news = [line for line in _status_lines(observation) if line not in known]
     figures = ", ".join(f"{service} {name} {value:g}" for service, name, value in unusual(observation))
     return "\n".join(filter(None, (*parts, *news, figures if news else ""))) or "No change"
 
@@ -78,6 +82,6 @@ def chat(history: History) -> list[Message]:
     before, shown = None, history.first_observation
     for step in history.steps:
         line = line_of(step.action)
-        messages += [{"role": "user", "content": tell(shown, before)}, {"role": "assistant", "content": line}]
+        messages += [{"role": "user", "content": describe(shown, before)}, {"role": "assistant", "content": line}]
         before, shown = shown, step.observation
     return messages

@@ -43,7 +43,9 @@ def load(name: str, *, lora_rank: int | None = None) -> tuple[Any, Any, LoraConf
     except (OSError, ValueError) as error:
         raise Refused(f"cannot load the model {name}: {str(error)[:300]}") from error
     if lora_rank is None:
-        return (model.merge_and_unload() if adapted else model).to("cuda" if ON_GPU else "cpu"), tokenizer, None
+        if adapted:
+            model = model.merge_and_unload()
+        return model.to("cuda" if ON_GPU else "cpu"), tokenizer, None
     adapter = LoraConfig(r=lora_rank, lora_alpha=2 * lora_rank, target_modules="all-linear", task_type="CAUSAL_LM")
     return model, tokenizer, None if adapted else adapter
 
@@ -59,7 +61,7 @@ class Player:
 
     def __init__(self, model: Any, tokenizer: Any, desk: Desk) -> None:
         self._model, self._tokenizer, self._desk = model, tokenizer, desk
-        self.transcript = Transcript(tokenizer, dialogue.SYSTEM, dialogue.tell(desk.observation))
+        self.transcript = Transcript(tokenizer, dialogue.SYSTEM, dialogue.describe(desk.observation))
         self._cache = None
 
     @property
@@ -69,11 +71,11 @@ class Player:
         return not self._desk.observation.grade and len(self.transcript.ids) + MAX_REPLY_TOKENS <= context
 
     def is_whole(self, reply: list[int]) -> bool:
-        """Whether ``think`` would stop after these tokens."""
+        """Whether ``generate`` would stop after these tokens."""
         ended = reply[-1] == self.transcript.end_of_turn or len(reply) >= MAX_REPLY_TOKENS
         return ended or is_over(self._tokenizer.decode(reply))
 
-    def think(self, temperature: float = 0) -> list[int]:
+    def generate(self, temperature: float = 0) -> list[int]:
         known = len(self.transcript.ids)
 
         def over(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
@@ -100,8 +102,9 @@ class Player:
 
     def act(self, reply: list[int]) -> None:
         before = self._desk.observation
-        if not (shown := self._desk.send(self.transcript.say(reply))).grade:
-            self.transcript.hear(dialogue.tell(shown, before))
+        shown = self._desk.send(self.transcript.add_reply(reply))
+        if not shown.grade:
+            self.transcript.add_observation(dialogue.describe(shown, before))
 
 
 _loaded = cache(load)
@@ -111,6 +114,6 @@ def play(name: str, context: AgentContext) -> None:
     model, tokenizer, _ = _loaded(name)
     player = Player(model, tokenizer, context.desk)
     while player.playing:
-        player.act(player.think())
-    context.usage.completion_tokens = sum(player.transcript.spoken)
+        player.act(player.generate())
+    context.usage.completion_tokens = sum(player.transcript.action_mask)
     context.usage.prompt_tokens = len(player.transcript.ids) - context.usage.completion_tokens

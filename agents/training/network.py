@@ -61,7 +61,8 @@ class Network(nn.Module):
 
     def forward(self, choices: list[Choice]) -> tuple[Tensor, Tensor, Tensor]:
         """The log-probability of each template, the logits of the causes, and the return to expect."""
-        evidence = _bag(self.evidence, [each.evidence for each in choices], 0.1 * self.training).relu()
+        dropout = 0.1 if self.training else 0.0
+        evidence = _bag(self.evidence, [each.evidence for each in choices], dropout).relu()
         causes = self.cause(evidence)
         belief = causes.detach().softmax(1)
         state = (self.belief(belief) + _bag(self.moment, [each.moment for each in choices])).relu()
@@ -70,15 +71,15 @@ class Network(nn.Module):
         logits = 0.1 * self.template(state) + belief @ self.by_cause
         within = logits[:, None].masked_fill(~members, IMPOSSIBLE).log_softmax(2)
         kind = self.kind(state).masked_fill(~members.any(2), IMPOSSIBLE).log_softmax(1)
-        chances = ((kind[:, :, None] + within) * members).sum(1).masked_fill(~possible, IMPOSSIBLE)
-        return chances, causes, self.value(state)[:, 0]
+        log_probs = ((kind[:, :, None] + within) * members).sum(1).masked_fill(~possible, IMPOSSIBLE)
+        return log_probs, causes, self.value(state)[:, 0]
 
 
 def _hashed(words: set[str]) -> list[int]:
     return sorted(zlib.crc32(word.encode()) % BUCKETS for word in words)
 
 
-def _signs(observation: Observation) -> set[str]:
+def _features(observation: Observation) -> set[str]:
     alerts = [alert.alert_id for alert in observation.alerts]
     ticket = " ".join(re.findall(r"TICKET: .*", observation.briefing))
     return {
@@ -92,9 +93,9 @@ def _signs(observation: Observation) -> set[str]:
     }
 
 
-def episode(network: Network, desk: Desk, dice: torch.Generator | None = None) -> list[Choice]:
-    """Plays to the end: by the dice, or else always the likeliest choice. No template is used twice."""
-    evidence, blanks = _signs(desk.observation), blanks_in(desk.observation) | {"cause": ""}
+def episode(network: Network, desk: Desk, generator: torch.Generator | None = None) -> list[Choice]:
+    """Plays to the end: by sampling if there is a generator, or else always the likeliest choice. No template is used twice."""
+    evidence, blanks = _features(desk.observation), blanks_in(desk.observation) | {"cause": ""}
     choices: list[Choice] = []
     used: list[Template] = []
     while not desk.observation.grade:
@@ -108,14 +109,15 @@ def episode(network: Network, desk: Desk, dice: torch.Generator | None = None) -
         ]
         seen = Choice(_hashed(evidence), _hashed(moment), possible)
         with torch.no_grad():
-            [chances], [causes], _ = network([seen])
-        if dice:
-            number = int(torch.multinomial(chances.exp(), 1, generator=dice))
+            [log_probs], [causes], _ = network([seen])
+        if generator:
+            number = int(torch.multinomial(log_probs.exp(), 1, generator=generator))
         else:
-            kind = torch.zeros(len(KINDS)).index_add(0, network.kinds, chances.exp()).argmax()
-            number = int(chances.masked_fill(network.kinds != kind, IMPOSSIBLE).argmax())
-        choices.append(Choice(seen.evidence, seen.moment, possible, number, float(chances[number])))
-        used.append(template := templates()[number])
+            kind = torch.zeros(len(KINDS)).index_add(0, network.kinds, log_probs.exp()).argmax()
+            number = int(log_probs.masked_fill(network.kinds != kind, IMPOSSIBLE).argmax())
+        choices.append(Choice(seen.evidence, seen.moment, possible, number, float(log_probs[number])))
+        template = templates()[number]
+        used.append(template)
         for line in template.lines:
             shown = desk.send(line.format(**blanks | {"cause": CAUSES[causes.argmax()]}))
         if template.kind == "look":

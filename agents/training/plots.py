@@ -17,7 +17,7 @@ from warroom.harness.records.history import History
 
 Scores = dict[str, dict[tuple[str, int], tuple[Row, Path]]]
 """By agent, then by task and seed: the graded row, and the folder that holds it."""
-INK = "#2f6db5"
+COLOUR = "#2f6db5"
 
 
 def _curves(runs: list[Path]) -> Figure:
@@ -27,8 +27,10 @@ def _curves(runs: list[Path]) -> Figure:
         measure = "reward" if any("reward" in row for row in rows) else "loss"
         points = {row["step"]: row[measure] for row in rows if row.get(measure) is not None}
         values, window = list(points.values()), max(1, len(points) // 10)
-        axes.plot(list(points), values, color=INK, alpha=0.25)
-        axes.plot(list(points), [fmean(values[max(0, end - window) : end]) for end in range(1, len(values) + 1)], INK)
+        axes.plot(list(points), values, color=COLOUR, alpha=0.25)
+        axes.plot(
+            list(points), [fmean(values[max(0, end - window) : end]) for end in range(1, len(values) + 1)], COLOUR
+        )
         axes.set(title=run.name, xlabel="step", ylabel=f"{measure}, and its mean over {window}", ylim=(0, None))
     return figure
 
@@ -38,7 +40,7 @@ def _bars(scores: Scores, shared: list[tuple[str, int]]) -> Figure:
     figure = Figure((8, 1 + 0.4 * len(means)), layout="constrained")
     axes = figure.subplots()
     for agent, mean in sorted(means.items(), key=lambda each: each[1].value):
-        axes.barh(agent, mean.value, xerr=[[mean.value - mean.low], [mean.high - mean.value]], color=INK, capsize=3)
+        axes.barh(agent, mean.value, xerr=[[mean.value - mean.low], [mean.high - mean.value]], color=COLOUR, capsize=3)
         axes.text(mean.high + 0.01, agent, f"{mean.value:.2f}", va="center")  # type: ignore[arg-type]
     axes.set(xlim=(0, 1.05), xlabel=f"mean score over {len(shared)} episodes, with its 95% interval")
     return figure

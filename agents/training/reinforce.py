@@ -61,8 +61,12 @@ def lessons(choices: list[Choice], grade: Grade) -> list[Lesson]:
     """A choice pays for the changes that came after it, and not for those that came before."""
     assert grade.score is not None
     cause = next((CAUSES.index(name) for name in grade.causes if name in CAUSES), 0)
-    won = UNSAFE_RETURN if not grade.safe else grade.recovered * min(1, grade.score / max(grade.care, 1e-3))
-    consolation = grade.score * (grade.safe and not grade.recovered)
+    if not grade.safe:
+        won, consolation = UNSAFE_RETURN, 0.0
+    elif grade.recovered:
+        won, consolation = min(1, grade.score / max(grade.care, 1e-3)), 0.0
+    else:
+        won, consolation = 0.0, grade.score
     found = []
     for choice in reversed(choices):
         found.append(Lesson(choice, cause, won, consolation))
@@ -71,14 +75,14 @@ def lessons(choices: list[Choice], grade: Grade) -> list[Lesson]:
 
 
 def _update(network: Network, optimizer: torch.optim.Optimizer, batch: list[Lesson], settled: float) -> float:
-    chances, causes, expected = network([each.choice for each in batch])
+    log_probs, causes, expected = network([each.choice for each in batch])
     returns = torch.tensor([each.won + settled * each.consolation for each in batch])
-    chosen = chances[range(len(batch)), [each.choice.template for each in batch]]
+    chosen = log_probs[range(len(batch)), [each.choice.template for each in batch]]
     advantage = returns - expected.detach()
     # An old failure counts only as far as it would still be chosen. An old success is worth repeating in any case.
     likelihood = (chosen.detach() - torch.tensor([each.choice.log_odds for each in batch])).exp().clamp(max=1)
     gain = (torch.where(advantage > 0, 1, likelihood) * advantage * chosen).mean()
-    entropy = -(chances.exp() * chances).sum(1).mean()
+    entropy = -(log_probs.exp() * log_probs).sum(1).mean()
     diagnosis = cross_entropy(causes, torch.tensor([each.cause for each in batch]))
     loss = diagnosis + mse_loss(expected, returns) - gain - ENTROPY_WEIGHT * (1.25 - settled) * entropy
     optimizer.zero_grad()
@@ -87,11 +91,11 @@ def _update(network: Network, optimizer: torch.optim.Optimizer, batch: list[Less
     return float(loss.detach())
 
 
-def _play(network: Network, runtime: str, options: Options, dice: int) -> tuple[list[Choice], Grade]:
+def _play(network: Network, runtime: str, options: Options, seed: int) -> tuple[list[Choice], Grade]:
     choices: list[Choice] = []
 
     def script(context: AgentContext) -> None:
-        choices.extend(episode(network, context.desk, torch.Generator().manual_seed(dice)))
+        choices.extend(episode(network, context.desk, torch.Generator().manual_seed(seed)))
 
     played = play(Agent("reinforce", script), LocalClient(runtime), options)
     if played.crash:
@@ -114,7 +118,8 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
         policy = {"network": network.state_dict(), "shape": shape()}
         progress = {"optimizer": optimizer.state_dict(), "memory": memory, "metrics": metrics}
         for name, content in ((CHECKPOINT, policy | progress), (WEIGHTS, policy)):
-            torch.save(content, packed := io.BytesIO())
+            packed = io.BytesIO()
+            torch.save(content, packed)
             replace(folder / name, packed.getvalue())
         return len(memory)
 
@@ -124,7 +129,7 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
         player = partial(_play, copy.deepcopy(network).eval(), runtime)
         return threads.map(player, incidents[start : start + ROUND], range(start, episodes))
 
-    with open_run(folder, "reinforce", task=task, seed=seed), ExitStack() as ending:
+    with open_run(folder, "reinforce", task=task, seed=seed), ExitStack() as cleanup:
         if (folder / CHECKPOINT).exists():
             with torch.serialization.safe_globals([Lesson, Choice]):
                 saved = torch.load(folder / CHECKPOINT)
@@ -135,7 +140,7 @@ def reinforce(folder: Path, *, task: str, episodes: int, seed: int, runtime: str
         saved_lessons = save()
         write_metrics(folder, metrics)
         rounds = range(metrics[-1]["episodes"] if metrics else 0, episodes, ROUND)
-        ending.callback(threads.shutdown, cancel_futures=True)
+        cleanup.callback(threads.shutdown, cancel_futures=True)
         upcoming = launch(rounds.start)
         for start in track(rounds, "Rounds", console=Console(stderr=True)):
             # The next round starts before this one's update, or the cores would idle while a hung stack times out.

@@ -24,7 +24,7 @@ class Reply:
 
 
 def sample_with_vllm(engine: Any, players: list[Player]) -> list[Reply]:
-    """Each player's next reply, which ends where ``Player.think`` would end it.
+    """Each player's next reply, which ends where ``Player.generate`` would end it.
 
     What vLLM wrote beyond that is dropped. Where it stopped sooner, as after an empty first line, it is asked again.
     """
@@ -47,11 +47,11 @@ def sample_with_vllm(engine: Any, players: list[Player]) -> list[Reply]:
 def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[str, Any]:
     """Plays one episode a prompt. A prompt is the reset options as JSON, and the model never sees it."""
     model = trainer.accelerator.unwrap_model(trainer.model)
-    with contextlib.ExitStack() as ending:
-        ending.callback(model.train, model.training)
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(model.train, model.training)
         model.eval()
-        clients = [ending.enter_context(contextlib.closing(LocalClient(runtime))) for _ in prompts]
-        threads = ending.enter_context(ThreadPoolExecutor(len(prompts)))
+        clients = [cleanup.enter_context(contextlib.closing(LocalClient(runtime))) for _ in prompts]
+        threads = cleanup.enter_context(ThreadPoolExecutor(len(prompts)))
         players = [Player(model, trainer.processing_class, desk) for desk in threads.map(_desk, clients, prompts)]
         sampled_at: dict[Player, dict[int, float]] = {player: {} for player in players}
         while active := [player for player in players if player.playing]:
@@ -61,7 +61,7 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
                 for player, reply in zip(active, sampled_replies, strict=True):
                     sampled_at[player] |= dict(enumerate(reply.logprobs, len(player.transcript.ids)))
             else:
-                replies = [player.think(trainer.temperature) for player in active]
+                replies = [player.generate(trainer.temperature) for player in active]
             list(threads.map(Player.act, active, replies))
         grades = [client.finish().grade for client in clients]
     chats = [player.transcript for player in players]
@@ -72,9 +72,9 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
     return {
         "prompt_ids": [chat.ids[: chat.opening_length] for chat in chats],
         "completion_ids": [chat.ids[chat.opening_length :] for chat in chats],
-        "env_mask": [chat.spoken[chat.opening_length :] for chat in chats],
+        "env_mask": [chat.action_mask[chat.opening_length :] for chat in chats],
         "logprobs": sampled if trainer.use_vllm else None,
-        "score": [grade and grade.score for grade in grades],
+        "score": [grade.score if grade else None for grade in grades],
     }
 
 

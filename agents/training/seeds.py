@@ -21,7 +21,8 @@ def incidents(task_id: str, count: int, order: int) -> list[Options]:
     """The first of an endless series, which ``order`` fixes. Raises Refused for a task that training may not see."""
     rng, chosen = Random(f"training {order}"), list[Options]()
     while len(chosen) < count:
-        if not is_held_out(seed := rng.randrange(HELD_OUT_FROM), []):
+        seed = rng.randrange(HELD_OUT_FROM)
+        if not is_held_out(seed, []):
             chosen.append(Options(task_id=task_id, seed=seed, split="train"))
     if chosen and is_held_out(0, draw(chosen[0], files_too=True).incident.rules.causes):
         raise Refused(f"{task_id} has a fault of the test split, which is kept out of training")

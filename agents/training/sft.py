@@ -21,8 +21,13 @@ def tokens(tokenizer: Any, example: dataset.Example) -> dict[str, list[int]]:
     system, opening, *turns = example.messages
     transcript = Transcript(tokenizer, system.content, opening.content)
     for turn in turns:
-        (transcript.quote if turn.role == "assistant" else transcript.hear)(turn.content)
-    labels = [token if spoken else IGNORED for token, spoken in zip(transcript.ids, transcript.spoken, strict=True)]
+        if turn.role == "assistant":
+            transcript.add_demonstration(turn.content)
+        else:
+            transcript.add_observation(turn.content)
+    labels = [
+        token if is_action else IGNORED for token, is_action in zip(transcript.ids, transcript.action_mask, strict=True)
+    ]
     return {"input_ids": transcript.ids, "labels": labels}
 
 

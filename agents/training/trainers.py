@@ -41,5 +41,5 @@ def train(trainer: Any, folder: Path) -> None:
     whole = [path.parent for path in folder.glob("checkpoint-*/trainer_state.json")]
     newest = max(whole, key=lambda path: int(path.name.partition("-")[2]), default=None)
     trainer.add_callback(_Metrics())
-    trainer.train(resume_from_checkpoint=newest and str(newest))
+    trainer.train(resume_from_checkpoint=str(newest) if newest else None)
     trainer.save_model(str(folder))

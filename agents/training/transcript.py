@@ -15,7 +15,7 @@ class Transcript:
             raise Refused(f"{tokenizer.name_or_path} has no chat template; choose an instruction-tuned model")
         self._tokenizer = tokenizer
         self.ids = self._encode(self._render(system=system, user=opening))
-        self.spoken = [0] * len(self.ids)
+        self.action_mask = [0] * len(self.ids)
         """1 for each token that is the model's own."""
         self.opening_length = len(self.ids)
         special = [token for token in self._after_reply("") if token in tokenizer.added_tokens_decoder]
@@ -33,11 +33,11 @@ class Transcript:
         whole = self._render({"role": "user", "content": "?"}, assistant=_MARK, user=text)
         return self._encode(whole.partition(_MARK)[2])
 
-    def _add(self, ids: list[int], spoken: int) -> None:
+    def _add(self, ids: list[int], mask: int) -> None:
         self.ids += ids
-        self.spoken += [spoken] * len(ids)
+        self.action_mask += [mask] * len(ids)
 
-    def say(self, ids: list[int]) -> str | dict[str, Any]:
+    def add_reply(self, ids: list[int]) -> str | dict[str, Any]:
         """Adds a reply as it was generated, and returns what to step with."""
         self._add(ids, 1)
         text = self._tokenizer.decode(ids, skip_special_tokens=True)
@@ -45,11 +45,11 @@ class Transcript:
         read = replies.read_text if finished else replies.read_unfinished
         return replies.as_action(read(text, SHOP.topology))
 
-    def quote(self, line: str) -> None:
+    def add_demonstration(self, line: str) -> None:
         """Adds a reply from a demonstration."""
         self._add([*self._encode(line), self.end_of_turn], 1)
 
-    def hear(self, text: str) -> None:
+    def add_observation(self, text: str) -> None:
         ids = self._after_reply(text)
         if self.ids[-1] == self.end_of_turn and self.end_of_turn in ids:
             ids = ids[ids.index(self.end_of_turn) + 1 :]

@@ -26,12 +26,19 @@ def complete(line: str, episode: Episode) -> Completion:
     if (spec := specs.get(before[0].lower())) is None:
         return Completion("", [])
     service = before[1] if len(before) > 1 and before[1] in topology.by_name else None
-    parameters = ["root_cause"] * len(before) if "root_cause" in spec.parameters else list(spec.parameters)
-    name = parameters[len(before) - 1] if len(before) <= len(parameters) else ""
+    name = _parameter_at(spec, len(before) - 1)
     values = _services(spec, topology) if name == "service" else _values(name, service, episode)
     matching = [value for value in values if value.lower().startswith(typed)]
     matching = matching or [value for value in values if typed in value.lower()]
     return Completion(f"{spec.usage}: {spec.summary}", [(value, "") for value in matching])
+
+
+def _parameter_at(spec: Spec, position: int) -> str:
+    """Returns the parameter that the word at this position fills, or an empty text if there is none."""
+    if "root_cause" in spec.parameters:  # It takes any number of words.
+        return "root_cause"
+    parameters = list(spec.parameters)
+    return parameters[position] if position < len(parameters) else ""
 
 
 def _services(spec: Spec, topology: Topology) -> list[str]:

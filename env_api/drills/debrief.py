@@ -78,8 +78,9 @@ def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record 
 
     if history.first_observation:
         note(-1, 0, kind="page", text=history.page or history.first_observation.briefing)
-    for moment in record.moments if record else ():
-        note(moment.after_steps - 0.5, moment.tick, kind=moment.kind, who=moment.who, text=moment.text)
+    if record:
+        for moment in record.moments:
+            note(moment.after_steps - 0.5, moment.tick, kind=moment.kind, who=moment.who, text=moment.text)
     changes = [index for index, step in enumerate(history.steps) if step.changed]
     neighbours = {
         index: (before, after)
@@ -87,7 +88,7 @@ def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record 
     }
     detected = None
     for index, step in enumerate(history.steps):
-        kind, text, effect = _account(step)
+        kind, text, effect = _describe(step)
         found = kind == "diagnosis" and any(name in text.lower().replace("-", "_") for name in history.rules.causes)
         if step.changed:
             effect, found = _effect(history, ticks, index, *neighbours[index])
@@ -106,7 +107,11 @@ def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record 
     def span(tick: int | None) -> str:
         if not history.rules.causes:
             return "not timed"
-        return "never" if tick is None else when(tick, True) if live else f"{tick} step{'s' * (tick != 1)}"
+        if tick is None:
+            return "never"
+        if live:
+            return when(tick, live=True)
+        return "1 step" if tick == 1 else f"{tick} steps"
 
     requests = [request for tick in history.ticks for request in tick.requests]
     return Debrief(
@@ -114,7 +119,7 @@ def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record 
         started_at=history.started_at,
         responders=history.agent,
         live=live,
-        ending=record.ending if record else "finished" if history.grade else "unfinished",
+        ending=_ending(history, record),
         grade=graded,
         causes=record.causes if record else known,
         why_no_cause=why_no_cause(history),
@@ -128,13 +133,19 @@ def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record 
     )
 
 
+def _ending(history: History, record: Record | None) -> str:
+    if record:
+        return record.ending
+    return "finished" if history.grade else "unfinished"
+
+
 def why_no_cause(history: History) -> str:
     if history.rules.checkpoints:
         return "This task is scored by its checkpoints, and has no cause to name."
     return "" if history.rules.causes else "It was a false alarm: nothing was broken."
 
 
-def _account(step: Step) -> tuple[str, str, str]:
+def _describe(step: Step) -> tuple[str, str, str]:
     """A step's kind, its text, and what came of it."""
     fields = step.action if isinstance(step.action, dict) else {}
     if step.changed:
@@ -155,7 +166,8 @@ def _effect(
 
     def last_tick_before(step: Step) -> int:
         operation = isinstance(step.action, dict) and ActionType(step.action["action_type"]).spec.kind == "change"
-        return max(0, step.ticks_played - (operation or not history.rules.live))
+        played_own_tick = operation or not history.rules.live
+        return max(0, step.ticks_played - 1 if played_own_tick else step.ticks_played)
 
     first = last_tick_before(history.steps[index])
     following = len(ticks) - 1 if later is None else last_tick_before(history.steps[later])
@@ -171,6 +183,7 @@ def _effect(
     parts += [f"{verb} {', '.join(alerts)}." for verb, alerts in (("Cleared", cleared), ("Raised", raised)) if alerts]
     if len(parts) > 1 or before.failure_share != after.failure_share:
         fresh = earlier is not None and history.steps[earlier].ticks_played >= first
-        parts += ["Some of this may be due to the change just before."] * fresh
+        if fresh:
+            parts.append("Some of this may be due to the change just before.")
     fewer_fail = before.failure_share - after.failure_share > min(NOISE_SHARE, before.failure_share / 2)
     return " ".join(parts), fewer_fail or len(cleared) > len(raised)

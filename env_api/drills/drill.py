@@ -43,7 +43,7 @@ class Entry:
     panel: Panel | None = None
 
 
-def surprise(application: Application) -> str:
+def random_task(application: Application) -> str:
     """One of the benchmark's tiers."""
     return secrets.choice([name for name, task in application.tasks().items() if task.draw])
 
@@ -79,8 +79,9 @@ class Drill:
         """A tick's number, then its figures in the order of the topology's charts."""
         self._responders: dict[int, str] = {}
         self._moments: list[Moment] = []
-        # An agent pays a step for the ticks before the page.
-        earlier = [each.signals for each in self.episode.target.measurements][0 if self.episode.live else -1 :]
+        earlier = [each.signals for each in self.episode.target.measurements]
+        if not self.episode.live:  # An agent pays a step for the ticks before the page.
+            earlier = earlier[-1:]
         for tick, signals in enumerate(earlier, len(self.history.ticks) + 1 - len(earlier)):
             self._chart(tick, signals)
 
@@ -101,8 +102,8 @@ class Drill:
         """All three, taken or not. A task that is a list of checkpoints has none."""
         if not self.faults:
             return [] if self.history.rules.checkpoints else list(FALSE_ALARM_HINTS)
-        stages = zip(*([hint.format(target=each.target) for hint in each.hints] for each in self.faults), strict=True)
-        return ["\n".join(stage) for stage in stages]
+        by_fault = [[hint.format(target=fault.target) for hint in fault.hints] for fault in self.faults]
+        return ["\n".join(stage) for stage in zip(*by_fault, strict=True)]
 
     async def pass_second(self) -> None:
         """Plays a live drill's tick. One that runs late delays the next, and none is made up for."""

@@ -47,7 +47,8 @@ async def free_look(episode: Episode, look: Look) -> Panel:
     """Fills a panel of a live drill, with no tick and no step. Logs and traces reach further back than an action's."""
     target = episode.target
     if look.panel in ("changes", "diff"):
-        result = await episode.look(action := look.action(episode))
+        action = look.action(episode)
+        result = await episode.look(action)
         if result.error:
             raise Refused(result.error)
         return _changes_or_diff(episode, action, result)

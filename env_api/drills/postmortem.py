@@ -23,12 +23,13 @@ def _repair(repair: Repair) -> list[str]:
 
 def postmortem(debrief: Debrief) -> str:
     grade = debrief.grade
+    score = f"none, the drill was {debrief.ending}" if grade.score is None else f"{grade.score:.2f}"
     lines = [
         f"# Postmortem: {_plain(debrief.title)}",
         "",
         f"- Started: {_plain(debrief.started_at)}",
         f"- Responders: {_plain(debrief.responders) or 'not recorded'}",
-        f"- Score: {f'none, the drill was {debrief.ending}' if grade.score is None else f'{grade.score:.2f}'}",
+        f"- Score: {score}",
         f"- Time to detect the cause: {debrief.detected}",
         f"- Time to recover: {debrief.recovered}",
         f"- Impact: {debrief.requests_harmed} of {debrief.requests} customer requests failed or got a wrong answer",
@@ -36,12 +37,15 @@ def postmortem(debrief: Debrief) -> str:
         "## What broke, and why",
     ]
     for cause in debrief.causes:
-        lines += ["", f"### {_plain(cause.name)}{f' on {cause.target}' if cause.target else ''}", "", cause.story]
-        lines += ["", f"Public account: {cause.source}"] * bool(cause.source)
-    lines += ["", debrief.why_no_cause] * (not debrief.causes)
+        where = f" on {cause.target}" if cause.target else ""
+        lines += ["", f"### {_plain(cause.name)}{where}", "", cause.story]
+        if cause.source:
+            lines += ["", f"Public account: {cause.source}"]
+    if not debrief.causes:
+        lines += ["", debrief.why_no_cause]
     lines += ["", "## Timeline", "", "| When | Failing | Who | What | Effect |", "| --- | --- | --- | --- | --- |"]
     for event in debrief.timeline:
-        failing = "".join(f"{share:.0%}" for share in debrief.harm[event.tick : event.tick + 1])
+        failing = f"{debrief.harm[event.tick]:.0%}" if 0 <= event.tick < len(debrief.harm) else ""
         what = event.text if event.kind in ("page", "recovery") else f"{event.kind}: {event.text}"
         lines.append(f"| {' | '.join(map(_plain, (event.when, failing, event.who, what, event.effect)))} |")
     if debrief.repair:

@@ -121,7 +121,8 @@ class Records:
         """The records, newest first, and what is wrong with each that cannot be read."""
         records, problems = [], []
         for path in self.folder.glob("*.drill.json"):
-            if self._is_running(record_id := path.name.removesuffix(".drill.json")):
+            record_id = path.name.removesuffix(".drill.json")
+            if self._is_running(record_id):
                 continue
             try:
                 records.append(self.load(record_id))

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from warroom.env_api.drills.debrief import why_no_cause
-from warroom.env_api.drills.drill import Drill, surprise
+from warroom.env_api.drills.drill import Drill, random_task
 from warroom.env_api.drills.records import Cause, Ending, Records
 from warroom.env_api.drills.repair import play_reference
 from warroom.env_api.hosting.sessions import Sessions
@@ -95,21 +95,21 @@ class Rooms:
         return any(room.drill.session is session for room in self.open.values())
 
     async def start(self, start: Start) -> Room:
-        options = {"task_id": start.task or surprise(self._sessions.application), "seed": start.seed}
+        options = {"task_id": start.task or random_task(self._sessions.application), "seed": start.seed}
         if start.standing:
             if self._sessions.standing is None:
                 raise Refused("this server has no standing stack")
             async with self._sessions.standing.claiming:
                 drill = await self._on_standing(self._sessions.standing.session, options, start)
                 self._sessions.standing.hand_over()
-                return await self._run(drill, start)
+                return await self._open_room(drill, start)
         session = self._sessions.open()
         try:
             await session.reset(options, live=start.live)
         except BaseException:
             await self._sessions.close(session)
             raise
-        return await self._run(Drill(session, self._records), start)
+        return await self._open_room(Drill(session, self._records), start)
 
     async def _on_standing(self, session: Session, options: dict[str, Any], start: Start) -> Drill:
         """An incident that was injected there is taken up as it is."""
@@ -122,15 +122,16 @@ class Rooms:
         await session.reset(options, live=start.live)
         return Drill(session, self._records)
 
-    async def _run(self, drill: Drill, start: Start) -> Room:
+    async def _open_room(self, drill: Drill, start: Start) -> Room:
         room = Room(drill, start.facilitate, start.standing)
         self.open |= dict.fromkeys(filter(None, (room.responder_key, room.facilitator_key)), room)
-        self._running.add(task := asyncio.create_task(self._live_out(room)))
+        task = asyncio.create_task(self._run_to_end(room))
+        self._running.add(task)
         task.add_done_callback(self._running.discard)
         await drill.save_progress()
         return room
 
-    async def _live_out(self, room: Room) -> None:
+    async def _run_to_end(self, room: Room) -> None:
         drill = room.drill
         ending: Ending = "interrupted"
         try:

@@ -85,7 +85,7 @@ def _catalogue(sessions: Sessions) -> dict[str, Any]:
         "charted": topology.charts,
         # An address with a password in it is the server's business.
         "links": {name: url for name, url in links.items() if url.startswith("http") and "@" not in url},
-        "standing": session and {"broken": session.running and session.episode.live},
+        "standing": {"broken": session.running and session.episode.live} if session else None,
     }
 
 

@@ -11,19 +11,19 @@ from warroom.harness.records.topology import Service, Topology
 @cache
 def service_map(topology: Topology) -> dict[str, dict[str, Any]]:
     """Describes each service by its name. ``x`` is a share of the map's width."""
-    rows = _rows(topology)
+    places = {}
+    for row, names in enumerate(_rows(topology)):
+        for column, name in enumerate(names):
+            places[name] = {"row": row, "x": (column + 0.5) / len(names)}
     return {
         service.name: {
             "calls": service.calls,
-            "row": row,
-            "x": (rows[row].index(service.name) + 0.5) / len(rows[row]),
+            **places[service.name],
             "headline": service.headline,
             "scalable": service.deployable and ActionType.SCALE_SERVICE in topology.actions,
             "buttons": _buttons(service, topology),
         }
         for service in topology.services
-        for row in range(len(rows))
-        if service.name in rows[row]
     }
 
 

@@ -18,7 +18,7 @@ from rich.text import Text
 
 from warroom.env_api.drills.completion import complete
 from warroom.env_api.drills.debrief import debrief, when
-from warroom.env_api.drills.drill import Drill, danger, surprise
+from warroom.env_api.drills.drill import Drill, danger, random_task
 from warroom.env_api.drills.postmortem import postmortem
 from warroom.env_api.drills.records import Records
 from warroom.env_api.drills.repair import play_reference
@@ -39,7 +39,7 @@ OWN_COMMANDS = {
 COLOURS = {"healthy": "green", "degraded": "yellow", "down": "red", "page": "red", "warning": "yellow"}
 
 
-def _harmless(text: str) -> str:
+def _sanitized(text: str) -> str:
     """A log line must not be able to drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
 
@@ -69,8 +69,8 @@ class Terminal(Completer):
         services = [(f"ansi{COLOURS[each.status]}", f" {each.name}") for each in seen.services_status]
         return [("bold", f"{when(used, episode.live)}/{limit}  {failing:.0%} fail "), *services]
 
-    def _say(self, text: str, style: str = "") -> None:
-        self._console.print(Text(_harmless(text), style), soft_wrap=True)
+    def _print(self, text: str, style: str = "") -> None:
+        self._console.print(Text(_sanitized(text), style), soft_wrap=True)
 
     def _board(self) -> None:
         seen = self._drill.episode.observation
@@ -82,7 +82,7 @@ class Terminal(Completer):
             table.add_row(each.name, status, errors, latency, str(each.replicas), each.version)
         self._console.print(table)
         for alert in seen.alerts:
-            self._say(f" {alert.alert_id}  {alert.message.partition(': ')[0]}", COLOURS[alert.severity])
+            self._print(f" {alert.alert_id}  {alert.message.partition(': ')[0]}", COLOURS[alert.severity])
 
     def _causes(self, word: str) -> None:
         table = Table(box=None, show_header=False)
@@ -92,26 +92,31 @@ class Terminal(Completer):
                 table.add_row(Text(name, "bold"), Text(summary))
         self._console.print(table if table.rows else "No cause matches.")
 
-    async def _obey(self, line: str) -> None:
-        drill, (word, _, rest) = self._drill, line.partition(" ")
+    async def _execute(self, line: str) -> None:
+        drill = self._drill
+        word, _, rest = line.partition(" ")
         if word.lower() == "board":
             self._board()
         elif word.lower() == "causes":
             self._causes(rest.strip())
         elif word.lower() == "hint":
-            self._say((await drill.hint(WHO)).output, "magenta")
-        elif (why := danger(line, drill.session.application)) and (
-            await self._ask(f"That means {why}. Go on? [y/N] ")
-        ).lower() not in (
-            "y",
-            "yes",
-        ):
-            self._say("Not done.", "dim")
-        else:
+            self._print((await drill.hint(WHO)).output, "magenta")
+        elif await self._confirm(line):
             entry = await drill.act(line, WHO)
-            for text, style in ((entry.output, ""), (entry.error, "red")):
-                if text:
-                    self._say(text, style)
+            if entry.output:
+                self._print(entry.output)
+            if entry.error:
+                self._print(entry.error, "red")
+        else:
+            self._print("Not done.", "dim")
+
+    async def _confirm(self, line: str) -> bool:
+        """Returns whether to go on with the line. The person is asked only if it is dangerous."""
+        why = danger(line, self._drill.session.application)
+        if not why:
+            return True
+        answer = await self._ask(f"That means {why}. Go on? [y/N] ")
+        return answer.lower() in ("y", "yes")
 
     async def _ask(self, question: str) -> str:
         try:
@@ -119,7 +124,7 @@ class Terminal(Completer):
         except KeyboardInterrupt:
             return ""
 
-    async def _keep_time(self) -> None:
+    async def _run_clock(self) -> None:
         while not self._drill.over:
             await self._drill.pass_second()
         if self._prompt.app.is_running and not self._prompt.app.is_done:
@@ -127,19 +132,19 @@ class Terminal(Completer):
 
     async def run(self) -> None:
         """Returns when the drill is over, or was left."""
-        self._console.print(Panel(Text(_harmless(self._drill.episode.observation.briefing)), border_style="red"))
+        self._console.print(Panel(Text(_sanitized(self._drill.episode.observation.briefing)), border_style="red"))
         self._board()
         price = "Time counts, and looking is free." if self._drill.episode.live else "Each command costs a step."
-        self._say(f"\n{price} Tab completes, and help lists the commands. End with: done CAUSE...", "dim")
-        self._say(f"Also: {', '.join(OWN_COMMANDS)}. A hint costs {HINT_COST}.\n", "dim")
-        clock = asyncio.create_task(self._keep_time())
+        self._print(f"\n{price} Tab completes, and help lists the commands. End with: done CAUSE...", "dim")
+        self._print(f"Also: {', '.join(OWN_COMMANDS)}. A hint costs {HINT_COST}.\n", "dim")
+        clock = asyncio.create_task(self._run_clock())
         try:
             while not self._drill.over and (line := await self._ask("on-call> ")).lower() not in ("quit", "exit"):
                 try:
                     if line:
-                        await self._obey(line)
+                        await self._execute(line)
                 except (Refused, WrongMoment) as refusal:
-                    self._say(str(refusal), "red")
+                    self._print(str(refusal), "red")
         except EOFError:
             pass
         finally:
@@ -150,7 +155,7 @@ class Terminal(Completer):
 async def _drill(application: Application, task: str | None, seed: int | None, live: bool, pool: Pool) -> None:
     console, records, session = Console(highlight=False), Records(), Session(application, pool, files_too=True)
     with console.status("Starting a stack, and breaking it"):
-        await session.reset({"task_id": task or surprise(application), "seed": seed}, live=live)
+        await session.reset({"task_id": task or random_task(application), "seed": seed}, live=live)
     played = Drill(session, records)
     await Terminal(played, console).run()
     await session.close()
@@ -161,7 +166,7 @@ async def _drill(application: Application, task: str | None, seed: int | None, l
                 record.repair = await play_reference(
                     application, pool, played.history.options, played.faults, files_too=True
                 )
-        console.print(Markdown(_harmless(postmortem(debrief(played.history, application.faults(), record)))))
+        console.print(Markdown(_sanitized(postmortem(debrief(played.history, application.faults(), record)))))
     finally:
         try:
             await played.end(record)

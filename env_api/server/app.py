@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from warroom.env_api.drills import routes as drills
+from warroom.env_api.drills import routes as drill_routes
 from warroom.env_api.hosting.sessions import Sessions
 from warroom.env_api.server import openenv_env, routes, standing_routes, telemetry
 from warroom.harness.errors import Full, HarnessError, Refused, WrongMoment
@@ -39,7 +39,7 @@ def create_app(sessions: Sessions) -> FastAPI:
             await running.enter_async_context(telemetry.mount(app, sessions))
             running.push_async_callback(sessions.pool.close)
             await running.enter_async_context(standing_routes.mount(app, sessions))
-            await running.enter_async_context(drills.mount(app, sessions))
+            await running.enter_async_context(drill_routes.mount(app, sessions))
             running.callback(asyncio.create_task(sessions.expire_idle()).cancel)
             yield
 

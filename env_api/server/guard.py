@@ -35,7 +35,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        if answer := self._turn_away(HTTPConnection(scope)):
+        if answer := self._intercept(HTTPConnection(scope)):
             return await answer(scope, receive, send)
         if scope["type"] == "websocket":
             return await self._app(scope, receive, send)
@@ -65,7 +65,7 @@ class Guard:
 
         await self._app(scope, replay, send)
 
-    def _turn_away(self, request: HTTPConnection) -> Response | None:
+    def _intercept(self, request: HTTPConnection) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         try:
             # A page can point its own name at 127.0.0.1, and would then be of the same origin.

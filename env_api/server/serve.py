@@ -26,7 +26,9 @@ class AnnouncedServer(uvicorn.Server):
         if not self.started or not sockets:
             raise HarnessError("the server did not start; the cause is above")
         host, port = sockets[0].getsockname()[:2]
-        print(f"Warroom is at http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
+        if ":" in host:
+            host = f"[{host}]"
+        print(f"Warroom is at http://{host}:{port}", flush=True)
 
 
 def _listen(host: str, port: int) -> socket.socket:

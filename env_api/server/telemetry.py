@@ -30,7 +30,7 @@ DEMO_STEPS = 4
 NO_STACK = "this session has no stack yet: POST /reset, or POST /api/demo/seed-logs"
 
 
-class Asked(BaseModel):
+class SearchParameters(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     query: str = Field("", max_length=500, description="Plain words; for metrics, part of a name")
@@ -39,7 +39,7 @@ class Asked(BaseModel):
     minutes: int = Field(15, ge=1, le=7 * 24 * 60)
 
 
-class AskedForLogs(Asked):
+class LogParameters(SearchParameters):
     level: str = Field(LEVELS[0], max_length=20, description="The lowest level to return")
 
 
@@ -56,7 +56,8 @@ def _service(given: str, provider: Provider, topology: Topology) -> str | None:
 
 
 def _level(given: str) -> str:
-    if (level := spellings.LEVELS.get(given.lower(), given.lower() or LEVELS[0])) not in LEVELS:
+    level = spellings.LEVELS.get(given.lower(), given.lower() or LEVELS[0])
+    if level not in LEVELS:
         raise Refused(f"unknown level {given!r}; choose from: {', '.join(LEVELS)}")
     return level
 
@@ -88,7 +89,7 @@ def read_settings() -> Settings:
 
 
 def add_routes(app: FastAPI, sessions: Sessions, providers: Providers, stacks: Stacks) -> None:
-    def caller(request: Request, asked: Asked | None = None, *, keep: bool = False) -> Session:
+    def caller(request: Request, asked: SearchParameters | None = None, *, keep: bool = False) -> Session:
         """The caller's session, in whose running episode the call is noted."""
         refuse_unknown_query(request, type(asked).model_fields if asked else ())
         session = sessions.named(request, keep=keep)
@@ -98,24 +99,24 @@ def add_routes(app: FastAPI, sessions: Sessions, providers: Providers, stacks: S
             session.episode.note_lookup({"route": request.url.path, **given})
         return session
 
-    async def prepare(request: Request, asked: Asked, provider: Provider) -> tuple[Search, dict[str, Any]]:
+    async def prepare(request: Request, asked: SearchParameters, provider: Provider) -> tuple[Search, dict[str, Any]]:
         """The search, and the head of its reply."""
         service = _service(asked.service, provider, sessions.application.topology)
-        level = _level(asked.level) if isinstance(asked, AskedForLogs) else LEVELS[0]
+        level = _level(asked.level) if isinstance(asked, LogParameters) else LEVELS[0]
         target = stacks.of(caller(request, asked))
         subject = stacks.subject(target) if target else None
         note = None if target or provider.other_services else NO_STACK
         if target and provider.name == "prometheus":
             stacks.show_now(target)
         if target and provider.name == "elasticsearch" and (shipper := providers.shipper):
-            target.logs.hand_on()
+            target.logs.forward_lines()
             if not await shipper.catch_up(CATCH_UP_S):
                 note = f"the newest lines have not reached the store yet: {shipper.problem or 'it is slow'}"
         search = Search(subject, "" if asked.query == "*" else asked.query, service, level, asked.limit, asked.minutes)
-        return search, {"source": provider.name, "stack": subject and subject.stack_id, "note": note}
+        return search, {"source": provider.name, "stack": subject.stack_id if subject else None, "note": note}
 
     @app.get("/api/logs")
-    async def logs(request: Request, asked: Annotated[AskedForLogs, Query()]) -> dict[str, Any]:
+    async def logs(request: Request, asked: Annotated[LogParameters, Query()]) -> dict[str, Any]:
         """Log lines as ECS documents, newest first."""
         search, head = await prepare(request, asked, providers.logs)
         with _provider_errors():
@@ -123,7 +124,7 @@ def add_routes(app: FastAPI, sessions: Sessions, providers: Providers, stacks: S
         return _with_notes(head, found.notes) | {"logs": found.items}
 
     @app.get("/api/metrics")
-    async def metrics(request: Request, asked: Annotated[Asked, Query()]) -> dict[str, Any]:
+    async def metrics(request: Request, asked: Annotated[SearchParameters, Query()]) -> dict[str, Any]:
         """Series of [seconds since the Unix epoch, value]."""
         search, head = await prepare(request, asked, providers.metrics)
         with _provider_errors():
@@ -133,7 +134,7 @@ def add_routes(app: FastAPI, sessions: Sessions, providers: Providers, stacks: S
         return head | {"series": series}
 
     @app.get("/api/apm")
-    async def apm(request: Request, asked: Annotated[Asked, Query()]) -> dict[str, Any]:
+    async def apm(request: Request, asked: Annotated[SearchParameters, Query()]) -> dict[str, Any]:
         """The traces in which a span matches, newest first."""
         search, head = await prepare(request, asked, providers.traces)
         with _provider_errors():
@@ -157,7 +158,7 @@ def add_routes(app: FastAPI, sessions: Sessions, providers: Providers, stacks: S
             for _ in range(DEMO_STEPS):
                 await demo.step({"action_type": "noop"})
             target = demo.episode.target
-            target.logs.hand_on()
+            target.logs.forward_lines()
             lines = sum(text.count(b"\n") for text in target.logs.recent().values())
         finally:
             await sessions.close(demo)

@@ -38,7 +38,8 @@ def add_routes(app: FastAPI, sessions: Sessions) -> None:
         """That instance's own /metrics."""
         if sessions.standing is None or name not in instances():
             raise HTTPException(404, f"the standing stack has no instance {name[:50]!r}; see /api/prometheus/targets")
-        if not (target := sessions.standing.pool.target).logs.live:
+        target = sessions.standing.pool.target
+        if not target.logs.live:
             raise HTTPException(503, "the standing stack is being renewed")
         try:
             text = await target.scrape(name, MAX_BYTES)

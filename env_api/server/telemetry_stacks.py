@@ -44,7 +44,7 @@ class Stacks:
         if shipper := self._providers.shipper:
             logs.follow(lambda texts: shipper.spool.add(self.subject(target).stack_id, _as_seen(target, texts)))
         else:
-            logs.keep_remains()
+            logs.keep_after_close()
         self._shown_from[target] = time.monotonic() + SHOWN_AFTER_S
         try:
             yield

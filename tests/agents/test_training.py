@@ -264,8 +264,8 @@ def test_a_trained_model_plays_no_part_of_a_statement():
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     transcript = Transcript(tokenizer, "system", "page")
     whole = "sql DELETE FROM ledger_entries\nWHERE id = 7"
-    assert transcript.say([*tokenizer.encode(whole), transcript.end_of_turn]) == whole
-    assert transcript.say(tokenizer.encode("restart cache\n")) == "restart cache"
+    assert transcript.add_reply([*tokenizer.encode(whole), transcript.end_of_turn]) == whole
+    assert transcript.add_reply(tokenizer.encode("restart cache\n")) == "restart cache"
     for part in ("sql DELETE FROM ledger_entries", "sql DELETE FROM ledger_entries\n"):
         with pytest.raises(Refused, match="cut off"):
-            Action.parse(transcript.say(tokenizer.encode(part)))
+            Action.parse(transcript.add_reply(tokenizer.encode(part)))

@@ -66,16 +66,16 @@ class KibanaApi:
 
 
 def test_kibana_takes_the_dashboard_twice():
-    async def furnish(url):
+    async def import_dashboard(url):
         async with httpx.AsyncClient(base_url=url, timeout=60) as http:
             kibana = Kibana(http, Settings(), TOPOLOGY)
-            await kibana.furnish()
-            await kibana.furnish()
+            await kibana.import_dashboard()
+            await kibana.import_dashboard()
             view = await http.get(f"api/data_views/data_view/{DATA_VIEW}")
             return view.json()["data_view"], (await http.get(f"api/saved_objects/dashboard/{DASHBOARD}")).json()
 
     with loopback(KibanaApi()) as url:
-        view, dashboard = asyncio.run(furnish(REAL_KIBANA or url))
+        view, dashboard = asyncio.run(import_dashboard(REAL_KIBANA or url))
     assert (view["title"], view["timeFieldName"]) == ("warroom-logs-*", "@timestamp")
     assert {each["type"] for each in dashboard["references"]} >= {"lens", "search"}
 
