@@ -1,1 +1,1 @@
-"""Whoever plays: scripted baselines, the LLM agent and evaluation."""
+"""The scripted and model agents, with their evaluation and training, and the conformance suite."""

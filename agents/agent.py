@@ -40,10 +40,10 @@ class AgentContext:
 
 @dataclass(frozen=True)
 class Agent:
-    """Can be pickled, and so sent to another process or machine."""
+    """A named way to play. It can be pickled, and so sent to another process or machine."""
 
     name: str
     play: Callable[[AgentContext], None]
     model: str = ""
     settings: dict[str, object] = field(default_factory=dict)
-    """What bears on its play. It is recorded with results, so it holds no secret."""
+    """These settings bear on its play. They are recorded with results, so they hold no secret."""

@@ -17,7 +17,7 @@ from warroom.harness.errors import HarnessError, Refused
 POLL_S = 0.5
 FRESH_TICK_DEADLINE_S = 30
 _OWNER = uuid4().hex
-"""Marks the faults that this process injects."""
+"""This token marks the faults that this process injects."""
 
 __all__ = ["alert_is_firing", "heal", "inject", "is_healthy", "success_rate", "undo"]
 
@@ -32,7 +32,7 @@ def _call(method: str, path: str, url: str | None, body: dict[str, Any] | None =
 
 
 def _await_status(url: str | None, wanted: Callable[[Status], bool], within_s: float) -> Status:
-    """The first status that is wanted, or the last one when the time is up."""
+    """Returns the first status that is wanted, or the last one when the time is up."""
     deadline = time.monotonic() + within_s
     while not wanted(status := _call("GET", "/standing", url)) and time.monotonic() < deadline:
         time.sleep(POLL_S)
@@ -40,7 +40,7 @@ def _await_status(url: str | None, wanted: Callable[[Status], bool], within_s: f
 
 
 def _fresh_status(url: str | None) -> Status:
-    """Waits out a renewal of the stack, or a slow tick."""
+    """Returns the status of a recent tick, waiting out a renewal of the stack or a slow tick."""
     status = _await_status(url, lambda each: not each["stale"], FRESH_TICK_DEADLINE_S)
     if status["stale"]:
         cause = "an episode holds its clock" if status["in_episode"] else "see the server's log"

@@ -29,7 +29,7 @@ class EnvClient(Protocol):
     def step(self, action: object) -> tuple[Observation, float]: ...
 
     def finish(self) -> History:
-        """Ends the episode, if it has not ended."""
+        """Ends the episode if it has not ended, and returns its graded history."""
 
     def close(self) -> None: ...
 
@@ -67,7 +67,7 @@ class HttpClient:
         self._running = False
 
     def reset(self, options: Options, level: Level) -> Observation:
-        """A new session's curriculum is at its first level, which is the only ``level`` that a server can play."""
+        """Starts an episode at the server. ``level`` is ignored: a new session's curriculum is at its first level."""
         reply = self._call("POST", "/reset", json=options.model_dump(exclude_none=True))
         self._running = True
         return Observation.model_validate(reply["observation"])

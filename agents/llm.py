@@ -23,12 +23,18 @@ class Turn:
 
 
 def _size(messages: list[Message]) -> int:
-    """Encrypted reasoning is not counted. It is far longer than its text, and would crowd out what the model saw."""
+    """Returns the length of the messages in characters, less any encrypted reasoning.
+
+    That is far longer than its text, and would crowd out what the model saw.
+    """
     return len(json.dumps(messages)) - sum(len(message.get("encrypted_content", "")) for message in messages)
 
 
 def fitted_messages(system: str, page: str, turns: list[Turn], limit_chars: int) -> list[Message]:
-    """The instructions, the page, the newest turn, and as many before it as fit. Older ones shrink to their actions."""
+    """Returns the instructions, the page, the newest turn, and as many turns before it as fit.
+
+    Older turns shrink to their actions.
+    """
     for dropped in range(max(1, len(turns))):
         earlier = "; ".join(turn.actions for turn in turns[:dropped])[-limit_chars // 10 :]
         opening = f"{page}\n\nYour earlier actions, whose results are left out: {earlier}" if dropped else page
@@ -40,7 +46,10 @@ def fitted_messages(system: str, page: str, turns: list[Turn], limit_chars: int)
 
 
 def console_line(reply: str, finish_reason: str = "stop", application: Application = SHOP) -> str | dict[str, Any]:
-    """What to step with. If the reply was cut off, or holds no one action, the step is refused and says why."""
+    """Returns the action in a model's reply, to pass to ``step``.
+
+    If the reply was cut off, or does not hold exactly one action, that step is refused and says why.
+    """
     if replies.is_cut_off(finish_reason):
         return replies.as_action(replies.CUT_OFF)
     return replies.as_action(replies.read_text(reply, application.topology))

@@ -15,7 +15,7 @@ from warroom.harness.records.observation import Grade, Observation
 from warroom.harness.records.options import Options
 
 Watcher = Callable[[object, Observation, float], None]
-"""Is told each action, what it showed, and its reward."""
+"""A watcher is called after each step with the action, its observation and its reward."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class Played:
     history: History
     usage: Usage = field(default_factory=Usage)
     error: str | None = None
-    """How something that the agent depends on failed. The grade then has no score."""
+    """If something that the agent depends on failed, this says how. The grade then has no score."""
     crash: str | None = None
-    """How the agent itself failed, or that it hung. The episode was graded as it stood."""
+    """If the agent itself failed or hung, this says how. The episode was then graded as it stood."""
 
     @property
     def grade(self) -> Grade:
@@ -38,12 +38,15 @@ class Played:
 
     @property
     def warning(self) -> str:
-        """Says so if the score may reflect a limit on the model's replies more than its skill."""
+        """Returns a warning if the score may reflect a limit on the model's replies more than its skill."""
         return CUT_OFF_PROBLEM if self.usage.cut_off_replies else ""
 
 
 def run_agent(agent: Agent, context: AgentContext) -> None:
-    """Raises Crashed for the agent's own failure, and AgentError for one of its model's server, set-up or machine."""
+    """Lets the agent play until it returns or the episode ends.
+
+    Raises Crashed for the agent's own failure, and AgentError for one of its model's server, set-up or machine.
+    """
     try:
         agent.play(context)
     except Over:
@@ -61,7 +64,10 @@ def run_agent(agent: Agent, context: AgentContext) -> None:
 def play(
     agent: Agent, client: EnvClient, options: Options, level: Level = Level(), watch: Watcher | None = None
 ) -> Played:
-    """Closes the client. Raises Refused for wrong options, and HarnessError if the episode cannot be held."""
+    """Plays and grades one episode, and closes the client.
+
+    Raises Refused for wrong options, and HarnessError if the episode cannot be held.
+    """
     if options.seed is None:
         options = options.model_copy(update={"seed": secrets.randbelow(2**31)})
 

@@ -32,7 +32,7 @@ def load(name: str, folder: Path) -> Callable[..., Any]:
 
 
 def play(name: str, folder: Path, context: AgentContext) -> None:
-    """A function is called with each observation. A class is made anew, and its instance is called."""
+    """Steps with what the policy returns for each observation. A class is instantiated anew for each episode."""
 
     def call(theirs: Callable[..., Any], *arguments: object) -> Any:
         try:

@@ -19,7 +19,10 @@ def client(url: str, headers: dict[str, str] | None = None) -> httpx.Client:
 
 
 def call(http: httpx.Client, method: str, path: str, **request: Any) -> Any:
-    """Raises Refused if the request was wrong or came at the wrong moment, and HarnessError for any other failure."""
+    """Returns the JSON that the server answers with.
+
+    Raises Refused if the request was wrong or came at the wrong moment, and HarnessError for any other failure.
+    """
     server = http.base_url.netloc.decode()
     try:
         reply = http.request(method, path, **request)

@@ -12,7 +12,7 @@ from warroom.harness.records.history import History, Step
 
 
 def _as_sent(step: Step) -> object:
-    """An action that made no sense was saved as Python would write it."""
+    """Returns a step's action as it was sent. One that made no sense was saved as Python would write it."""
     if isinstance(step.action, str):
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
             return ast.literal_eval(step.action)

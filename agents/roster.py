@@ -41,7 +41,7 @@ MODELS = ("llm", "llm-console")
 
 
 def find_agent(given: str) -> Agent:
-    """Raises Refused if there is no such agent, or if it lacks a setting."""
+    """Returns the agent of that name. Raises Refused if there is no such agent, or if it lacks a setting."""
     if "=" in given and given.partition("=")[0] in trained.MODULES:
         return trained.trained_agent(given)
     if ":" in given:

@@ -74,7 +74,7 @@ class Transcript:
 
 
 def play_aloud(agent: Agent, client: EnvClient, options: Options, as_json: bool, folder: Path) -> tuple[Played, Path]:
-    """``[END]`` is printed whatever happens."""
+    """Plays and prints an episode, and returns it with its history's path. ``[END]`` is printed whatever happens."""
     folder.mkdir(parents=True, exist_ok=True)  # Better to fail before a model has been paid for.
     transcript, played = Transcript(client.application, as_json), None
     transcript.start(str(options.task_id), agent)

@@ -13,7 +13,10 @@ from warroom.harness.records.options import Options
 
 
 class IncidentEnvironment:
-    """TRL never closes an environment. The stack goes at the episode's end, the next reset, or with this object."""
+    """An episode with the console as its one tool.
+
+    TRL never closes an environment. The stack goes at the episode's end, the next reset, or with this object.
+    """
 
     runtime = "local"
 
@@ -22,7 +25,10 @@ class IncidentEnvironment:
         self._last: Observation | None = None
 
     def reset(self, **row: Any) -> str:
-        """Takes the reset options among a data set's columns. Give a ``seed``, so that a group shares its incident."""
+        """Starts an episode with the reset options among a data set's columns, and returns the prompt.
+
+        Give a ``seed``, so that a group shares its incident.
+        """
         self._last = self._env.reset(**{name: row[name] for name in row.keys() & Options.model_fields.keys()})
         return f"\n\n{as_text.rules()}\n\n{console.help_text(SHOP.topology)}\n\n{as_text.describe(self._last)}"
 
@@ -43,6 +49,6 @@ class IncidentEnvironment:
         return as_text.describe(self._last, before)
 
     def get_reward(self) -> float:
-        """The score, ending the episode if need be. An inconclusive one gives NaN, which TRL leaves out."""
+        """Returns the score, ending the episode if need be. An inconclusive one gives NaN, which TRL leaves out."""
         score: float | None = self._env.get_grade()["score"]
         return math.nan if score is None else score

@@ -30,7 +30,7 @@ SETTLE_S = 0.5
 
 
 async def bare_requests(shop: Shop) -> float:
-    """A tick's requests and nothing else, on the stack as it stands."""
+    """Returns the seconds that a tick's requests take with nothing else, on the stack as it stands."""
     shop.stack.advance(TICK_S)
     writes, reads = shop.customers.plan(Crowd(shop.stack.crowd.extra_visitors))
     shop.customers.begin()

@@ -27,7 +27,7 @@ from warroom.harness.targets.shop.layout import ServiceName
 
 TIERS = ("easy", "medium", "hard")
 ENDS = ("easy", "hard")
-"""The blind agents play only these, to keep the run short."""
+"""The blind agents play only these tiers, to keep the run short."""
 REPAIRERS = ("reference", "runbook")
 SEARCH_SEEDS = range(1000)
 FINALISTS, TRIAL_SEEDS = 3, range(20)

@@ -36,7 +36,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
 
 @contextlib.contextmanager
 def server(*arguments: str) -> Iterator[tuple[str, psutil.Process]]:
-    """A server that answers /health: its URL and its process."""
+    """Starts a server, and yields its URL and its process once it answers /health."""
     with subprocess.Popen([WARROOM, "up", "--port", "0", *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout

@@ -20,7 +20,7 @@ AGENTS = ("reference", "runbook", "try-all", "reference", "loudest")
 TIERS = ("easy", "easy", "medium", "hard")
 BUSY_LOOPS = 4
 AT_ONCE = 8
-"""On the busy host. It adds to the load, and keeps the run short."""
+"""This many episodes run at once on the busy host, which adds to the load and keeps the run short."""
 
 
 @contextlib.contextmanager

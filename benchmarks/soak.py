@@ -64,7 +64,7 @@ def wreck(context: AgentContext) -> None:
 
 
 def episode(number: int) -> str | None:
-    """What went wrong, if anything did."""
+    """Plays one episode, and returns what went wrong, if anything did."""
     agent = Agent("wrecker", wreck) if number % 2 else find_agent("random")
     options = Options(task_id="easy", seed=FIRST_SEED + number)
     try:

@@ -1,1 +1,1 @@
-"""The ways in: the library, the OpenEnv server and the web war room."""
+"""The interfaces: the library, the server, MCP and the drills."""

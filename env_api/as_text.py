@@ -45,7 +45,10 @@ def _service(each: ServiceStatus) -> str:
 
 
 def describe(observation: Observation, before: Observation | None = None) -> str:
-    """The briefing is left out if ``before`` had the same. The grade, which holds the answer, always is."""
+    """Returns an observation as text for a model.
+
+    The briefing is left out if ``before`` had the same. The grade, which holds the answer, always is.
+    """
     parts = [] if before and before.briefing == observation.briefing else [observation.briefing]
     parts += [observation.output, f"ERROR: {observation.error}" if observation.error else ""]
     alerts = [f"  {alert.alert_id} ({alert.severity}): {alert.message}" for alert in observation.alerts]

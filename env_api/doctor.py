@@ -23,7 +23,7 @@ class Finding:
     subject: str
     passed: bool
     needed: bool
-    """Whether episodes cannot run without it."""
+    """This is true if episodes cannot run unless the check passes."""
     detail: str
 
 

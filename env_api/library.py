@@ -58,7 +58,7 @@ class _Background:
 
 
 def _start_afresh() -> None:
-    """A forked child has none of its parent's threads, and must leave the parent's stacks alone."""
+    """Gives a forked child its own loop and pools. It has none of its parent's threads, and must spare its stacks."""
     global _background
     # The parent's connections are never finalised here: that would take them off the epoll set that both share.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_background))
@@ -98,7 +98,7 @@ class Env:
 
     @property
     def session(self) -> Session:
-        """In a forked child it is a new one, since the episode stays with the parent."""
+        """Returns the session. In a forked child it is a new one, since the episode stays with the parent."""
         if self._home is not _background:
             self._open()
         return self._session
@@ -125,7 +125,7 @@ class Env:
 
     @property
     def history(self) -> History:
-        """Holds the answer: keep it from the agent until the episode has ended."""
+        """Returns the episode's history. It holds the answer, so keep it from the agent until the episode has ended."""
         return self.session.history
 
     def close(self) -> None:
@@ -139,7 +139,7 @@ class Env:
 
 
 def make_env(task_id: str | None = None, seed: int | None = None, runtime: str = "local", **options: Any) -> Env:
-    """An environment whose ``reset`` takes these options. ``task_id`` may also be a task file's path."""
+    """Returns an environment whose ``reset`` takes these options. ``task_id`` may also be a task file's path."""
     options |= {"task_id": task_id, "seed": seed}
     Options.parse(options)
     if task_id:

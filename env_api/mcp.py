@@ -29,7 +29,10 @@ PAGE = types.Resource(uri=AnyUrl("warroom://page"), name="page", description="Th
 
 
 def instructions(application: Application) -> str:
-    """A common client cuts these at 2 KB, so they hold nothing that grows with the incident or the catalogue."""
+    """Returns the server's instructions.
+
+    A common client cuts them at 2 KB, so they hold nothing that grows with the incident or the catalogue.
+    """
     return (
         f"{as_text.role_prompt(application.topology)}. Its parameter root_cause lists the names. Start by reading the "
         f"resource {PAGE.uri}, which holds the page and the rules, and costs no step. If you cannot, start with a "
@@ -49,7 +52,7 @@ class SavedEpisode:
         return await asyncio.shield(self._staging)
 
     async def step(self, action: dict[str, Any]) -> Observation:
-        """A cancelled call must not leave a change made and not counted, or a step taken and not saved."""
+        """Takes a step and saves it, even if the call is cancelled, so that no change goes uncounted or unsaved."""
         task = asyncio.create_task(self._step(action))
         self._steps.append(task)
         return await asyncio.shield(task)
@@ -82,7 +85,7 @@ class SavedEpisode:
 
 
 def _outcome(grade: Grade) -> str:
-    """Without the causes and the reasons, which are the answer."""
+    """Returns the grade as a sentence, without the causes and the reasons, which are the answer."""
     if grade.score is None:
         return "The episode is inconclusive, and has no score."
     recovered = "recovered" if grade.recovered else "not recovered"
@@ -140,7 +143,10 @@ def _server(application: Application, episode: SavedEpisode) -> Server:
 
 
 async def _finish_on_signal(episode: SavedEpisode) -> None:
-    """The process then dies of the signal, as a read of stdin cannot be interrupted. The supervisor cleans up."""
+    """Finishes the episode on a signal.
+
+    The process then dies of that signal, as a read of stdin cannot be interrupted. The supervisor cleans up.
+    """
     received: asyncio.Queue[signal.Signals] = asyncio.Queue()
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(each, received.put_nowait, each)

@@ -31,7 +31,7 @@ class State(BaseModel):
 
 class Session:
     def __init__(self, application: Application, pool: Pool, *, files_too: bool = False) -> None:
-        """``files_too`` lets a task id be a file's path; never set it for a remote client."""
+        """Starts with no episode. ``files_too`` lets a task id be a file's path; never set it for a remote client."""
         self.application = application
         self._pool = pool
         self._files_too = files_too
@@ -42,7 +42,7 @@ class Session:
         self._no_episode = "there is no episode yet; reset first"
         self.used_at = time.monotonic()
         self.drawn: Draw | None = None
-        """The answer. It is for facilitators, debriefs and the reference agent."""
+        """The draw is the episode's answer. It is for facilitators, debriefs and the reference agent."""
 
     @property
     def episode(self) -> Episode:
@@ -52,7 +52,7 @@ class Session:
 
     @property
     def history(self) -> History:
-        """Holds the answer."""
+        """Returns the episode's history, which holds the answer."""
         return self.episode.history
 
     @property
@@ -82,7 +82,10 @@ class Session:
         )
 
     async def reset(self, given: Mapping[str, Any], *, live: bool = False, level: Level | None = None) -> Observation:
-        """Raises Refused for wrong options, leaving a running episode as it is, or HarnessError."""
+        """Starts an episode on a new target, and returns its first observation.
+
+        Raises Refused for wrong options, leaving a running episode as it is, or HarnessError if it cannot be staged.
+        """
         options = Options.parse(given)
         options = options.model_copy(update={"episode_id": options.episode_id or uuid4().hex})
         level = level or (self._curriculum.level if options.enable_curriculum else Level())
@@ -121,14 +124,14 @@ class Session:
             return observation
 
     async def grade(self) -> Grade:
-        """Ends an unfinished episode."""
+        """Returns the grade, ending the episode if it is unfinished."""
         async with self._turn():
             grade = await self.episode.finish()
             self._wrap_up()
             return grade
 
     def info(self, step: Step | None = None) -> dict[str, Any]:
-        """What goes with an observation. Until the end it holds nothing of the task, the seed or the cause."""
+        """Returns what goes with an observation. Until the end it holds nothing of the task, the seed or the cause."""
         history = self.episode.history
         info: dict[str, Any] = {"episode_id": history.options.episode_id}
         if step:

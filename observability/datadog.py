@@ -23,9 +23,9 @@ Event = dict[str, Any]
 PAGE_SIZE = 1000
 MAX_PAGES = 10
 SPANS_A_TRACE = 20
-"""How many spans to fetch for each trace asked for. Datadog allows few span searches, so traces get no second one."""
+"""This many spans are fetched for each trace asked for. Datadog allows few span searches, so there is no second."""
 SPAN_CHECK_S = 60
-"""How long a span search that worked answers for the status, which must not use up the 300 of an hour."""
+"""A span search that worked answers for the status this long, since Datadog allows only 300 an hour."""
 MAX_WAIT_S = 3
 DEFAULT_METRIC = "system.cpu.user"
 _LEVELS = {
@@ -34,12 +34,12 @@ _LEVELS = {
     **dict.fromkeys(("warn", "warning"), "warning"),
     **dict.fromkeys(("error", "critical", "alert", "emerg", "emergency"), "error"),
 }
-"""Warroom's level for each of Datadog's statuses."""
+"""Each of Datadog's statuses is mapped to Warroom's level."""
 _NEEDED_OF_A_SPAN = ("trace_id", "span_id", "start_timestamp", "end_timestamp")
 
 
 def api_url(site: str) -> str:
-    """A site is a domain, as Datadog's own tools take it, or the whole URL of a proxy."""
+    """Returns the API's URL for a site, which is a domain as Datadog's own tools take it, or a proxy's whole URL."""
     return site if "://" in site else f"https://api.{site.lower().removeprefix('app.').removeprefix('api.')}"
 
 
@@ -48,7 +48,7 @@ def _quoted(text: str) -> str:
 
 
 def _term(word: str) -> str:
-    """Free text does not match a trace id, so a word that could be one is looked for in both places."""
+    """Returns the search term for a word. Free text misses trace ids, so a word like one is looked for in both."""
     if re.fullmatch(r"[0-9a-fA-F]{32}|[0-9a-fA-F]{16}", word):
         ids = [word.lower(), str(int(word[-16:], 16))]  # Many tracers log only the low 64 bits, in decimal.
     elif re.fullmatch(r"[0-9]{1,20}", word):
@@ -76,7 +76,7 @@ def _log_line(event: Event) -> Document:
 
 
 def _failed(span: Event) -> bool:
-    """The published API gives a span no status, so the standard attributes of an error count too."""
+    """Returns whether a span failed. The published API gives it no status, so an error's attributes count too."""
     fields = (span.get("attributes") or {}) | (span.get("custom") or {})
     http = fields.get("http")
     server_error = isinstance(http, dict) and str(http.get("status_code")).startswith("5")
@@ -152,7 +152,10 @@ class _Datadog:
 
 class DatadogLogs(_Datadog):
     async def check(self) -> None:
-        """A warning is a problem too: it is how Datadog says that an index does not exist."""
+        """Raises ProviderError if a search fails or warns.
+
+        A warning is how Datadog says that an index does not exist.
+        """
         if notes := (await self.logs(Search(None, limit=1, minutes=1))).notes:
             raise ProviderError(notes[0])
 

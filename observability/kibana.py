@@ -49,7 +49,7 @@ def _search(names: dict[str, str], slug: str, title: str, kql: str) -> SavedObje
 
 
 def _chart(names: dict[str, str], slug: str, title: str, kql: str, split_by: str) -> SavedObject:
-    """Matching lines over time, stacked by a field."""
+    """Returns a chart of the matching lines over time, stacked by a field."""
 
     def column(label: str, operation: str, field: str, kind: str, scale: str, **params: Any) -> dict[str, Any]:
         described = {"label": label, "operationType": operation, "sourceField": field, "dataType": kind}
@@ -146,7 +146,7 @@ class Kibana:
         await self._ask("POST", "api/data_views/default", json={"data_view_id": DATA_VIEW, "force": False})
 
     async def run(self) -> None:
-        """Tries until it has worked once: Kibana takes a minute or more to start."""
+        """Imports the dashboard, and tries until that has worked once: Kibana takes a minute or more to start."""
         pause_s = 1
         while self._problem:
             try:

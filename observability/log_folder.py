@@ -10,12 +10,12 @@ from warroom.observability.logs import last_lines
 
 ROTATE_BYTES = 2 * 2**20
 KEEP_BYTES = 512 * 2**10
-"""What a rotation leaves in a file. It is more than any action reads, so a responder never notices one."""
+"""A rotation leaves this much in a file. It is more than any action reads, so a responder never notices one."""
 KEPT_AFTER_CLOSE_BYTES = 128 * 2**10
 MAX_READ_BYTES = 16 * 2**20
 
 Texts = dict[str, bytes]
-"""Whole lines, by the instance that wrote them."""
+"""Each instance's name is mapped to whole lines of its log."""
 
 
 class LogFolder:
@@ -75,7 +75,10 @@ class LogFolder:
                 receive(texts)
 
     def after_tick(self) -> None:
-        """Between ticks the services are idle, so a file can be cut in place. Its writers append."""
+        """Forwards the new lines, and cuts large files in place.
+
+        That is safe because the services are idle between ticks, and they write by appending.
+        """
         for name, file in self._files(os.O_RDWR, above_bytes=ROTATE_BYTES):
             self.forward_lines()
             kept, end = last_lines(file, KEEP_BYTES)
@@ -87,7 +90,7 @@ class LogFolder:
         self.forward_lines()
 
     def _logs(self) -> Iterator[tuple[str, int]]:
-        """A hidden file is the harness's own, and could give a fault away."""
+        """Yields each instance's name and open log. Hidden files are the harness's own, and could give a fault away."""
         for name, file in self._files(os.O_RDONLY):
             if name.endswith(".log") and not name.startswith("."):
                 yield name.removesuffix(".log"), file

@@ -146,7 +146,10 @@ class LogStore:
                     await self._client.indices.delete(index=name, ignore_unavailable=True)
 
     async def _index_sizes(self) -> dict[str, int]:
-        """Serverless has no ``_stats``. Its table of indices is the second choice, as it needs a cluster privilege."""
+        """Returns the size in bytes of each index that has Warroom's prefix.
+
+        Serverless has no ``_stats``. Its table of indices is the second choice, as it needs a cluster privilege.
+        """
         pattern = f"{self._prefix}*"
         try:
             indices = (await self._client.indices.stats(index=pattern, metric="store")).get("indices", {})
@@ -175,7 +178,7 @@ class LogStore:
         return Found([Trace(trace_id, spans(lines[trace_id])) for trace_id in trace_ids])
 
     def _matching(self, search: Search, *service_fields: str) -> list[dict[str, Any]]:
-        """The user's text goes only where the store reads words, never syntax."""
+        """Returns the filters of a search. The user's text goes only where the store reads words, never syntax."""
         names = self._names
         lower = [spelling for level in search.lower_levels for spelling in (level, level.upper())]
         if "warning" in lower:
@@ -193,7 +196,7 @@ class LogStore:
         return filters
 
     async def _find(self, search: Search, filters: list[dict[str, Any]], size: int) -> list[Document]:
-        """Among the lines of the caller's stack, and those of no stack: a user's own, in the index that they named."""
+        """Returns the matching lines, newest first. It sees the caller's stack, and a user's own lines of no stack."""
         visible: list[dict[str, Any]] = [{"bool": {"must_not": {"exists": {"field": STACK_FIELD}}}}]
         if search.subject:
             visible.append({"term": {STACK_FIELD: search.subject.stack_id}})

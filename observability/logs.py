@@ -21,7 +21,7 @@ FIELDS: dict[str, type] = {
     **dict.fromkeys(("trace.id", "span.id", "parent.id", "error.type", "error.message", "error.stack_trace"), str),
     **dict.fromkeys(("event.duration", "http.response.status_code"), int),
 }
-"""The ECS fields that the stack writes."""
+"""The stack writes these ECS fields, with values of these types."""
 
 # Postgres, Redis, nginx's error log. All three run with TZ=UTC.
 _NATIVE = (
@@ -49,7 +49,7 @@ def timestamp(moment: datetime) -> str:
 
 
 def _own_fields(line: bytes) -> Document | None:
-    """The fields of a line that is an ECS document. Anyone who can reach a log can write one that only looks it."""
+    """Returns the fields of a line if it is a valid ECS document. Anyone who can reach a log can write a bad one."""
     try:
         fields = orjson.loads(line)
         if not isinstance(fields, dict) or "message" not in fields:
@@ -67,7 +67,7 @@ def _own_fields(line: bytes) -> Document | None:
 
 
 def parse_line(line: bytes, instance: str, earlier: str) -> Document:
-    """One line of ``instance``'s log. A line with no time of its own takes ``earlier``, that of the line before."""
+    """Parses a line of an instance's log. A line with no time of its own takes ``earlier``, that of the line before."""
     document: Document = {"@timestamp": earlier, "log.level": "info"}
     document |= {"service.name": instance.partition("-")[0], "service.node.name": instance}
     if fields := _own_fields(line):
@@ -92,7 +92,7 @@ def parse_lines(lines: Iterable[bytes], instance: str, earlier: str) -> Iterator
 
 
 def last_lines(file: int, max_bytes: int, start: int = 0) -> tuple[bytes, int]:
-    """What follows ``start``, from a line's beginning if that is too much, and the position after it."""
+    """Returns the bytes after ``start`` and the position of their end. Beyond ``max_bytes``, the oldest lines go."""
     size = os.fstat(file).st_size
     begin = max(start, size - max_bytes)
     text = os.pread(file, max(0, size - begin), begin)
@@ -108,14 +108,14 @@ def end_of(path: Path, max_bytes: int) -> bytes:
 
 
 def tail(path: Path, max_bytes: int = TAIL_BYTES, levels: Sequence[str] = LEVELS) -> Iterator[Document]:
-    """The whole lines of those levels among a log file's last bytes, oldest first."""
+    """Yields the whole lines of those levels among a log file's last bytes, oldest first."""
     lines = end_of(path, max_bytes).split(b"\n")[:-1]
     earlier = timestamp(datetime.fromtimestamp(path.stat().st_mtime, UTC))
     return (document for document in parse_lines(lines, path.stem, earlier) if document["log.level"] in levels)
 
 
 def log_files(folder: Path, service: str | None = None) -> list[Path]:
-    """The logs of one service's instances, or of all."""
+    """Returns the logs of one service's instances, or of all."""
     paths = [path for path in folder.glob("*.log") if service in (None, path.stem.partition("-")[0])]
     return [path for path in paths if path.is_file() and not path.is_symlink()]
 
@@ -123,6 +123,6 @@ def log_files(folder: Path, service: str | None = None) -> list[Path]:
 def read_logs(
     folder: Path, service: str | None = None, max_bytes: int = TAIL_BYTES, levels: Sequence[str] = LEVELS
 ) -> list[Document]:
-    """The recent lines of one service, or of all, oldest first."""
+    """Returns the recent lines of one service, or of all, oldest first."""
     documents = [document for path in log_files(folder, service) for document in tail(path, max_bytes, levels)]
     return sorted(documents, key=lambda document: document["@timestamp"])

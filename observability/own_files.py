@@ -25,7 +25,7 @@ class OwnFiles:
     other_services = False
 
     async def check(self) -> None:
-        """It has nothing to reach."""
+        """Does nothing, since this provider has no server to reach."""
 
     async def logs(self, search: Search) -> Found[Document]:
         documents = await self._documents(search, search.service)

@@ -14,7 +14,7 @@ from warroom.observability.prometheus_rules import SIGNAL_PREFIX
 from warroom.observability.search import ProviderError, Search, Series, Subject, ask
 
 SESSION_PREFIX = "warroom_session_"
-"""For the stacks of sessions, which are labelled with their id. No rule reads these."""
+"""The series of sessions' stacks have this prefix, and the stack's id as a label. No rule reads them."""
 STEPS = 60
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from warroom.observability.shipper import Shipper
 
 FINAL_FLUSH_S = 5
-"""How long a server that is stopping tries to ship its last lines. The rest waits in the spool for the next one."""
+"""A server that is stopping ships its last lines for this long. The rest waits in the spool for the next one."""
 
 
 async def _problem(check: Awaitable[None]) -> str | None:
@@ -86,7 +86,7 @@ def _start_shipping(settings: Settings, running: contextlib.AsyncExitStack) -> "
 
 
 def open_providers(settings: Settings, topology: Topology, running: contextlib.AsyncExitStack) -> Providers:
-    """Waits for none of them. They end with ``running``."""
+    """Returns the providers that the settings choose, without waiting for any to answer. They end with ``running``."""
 
     def client(url: object, **options: Any) -> httpx.AsyncClient:
         http = httpx.AsyncClient(base_url=str(url), **options)

@@ -23,7 +23,7 @@ class ProviderError(Exception):
         super().__init__(message)
         self.retry_after_s = retry_after_s
         self.status = status
-        """The HTTP status with which the provider refused, if it did."""
+        """If the provider refused, this is the HTTP status that it gave."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class Subject:
     standing: bool
     log_texts: Callable[[], Texts]
     signals: Callable[[], list[tuple[float, Signals]]]
-    """Of its last ticks, each with its time in seconds since the Unix epoch."""
+    """This returns the signals of the stack's last ticks, each with its time in seconds since the Unix epoch."""
 
 
 @dataclass(frozen=True)
 class Search:
     subject: Subject | None
     text: str = ""
-    """Plain words. No provider may read it as its query language."""
+    """The text is plain words. No provider may read it as its query language."""
     service: str | None = None
     level: str = LEVELS[0]
     limit: int = 50
@@ -61,7 +61,7 @@ class Series:
     metric: str
     labels: dict[str, str]
     points: list[tuple[float, float]]
-    """Seconds since the Unix epoch and value, oldest first."""
+    """Each point is a time in seconds since the Unix epoch and a value. The oldest comes first."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,13 @@ class Trace:
 class Found(Generic[Item]):
     items: list[Item]
     notes: list[str] = field(default_factory=list)
-    """Each is a reason why the items may be incomplete."""
+    """Each note is a reason why the items may be incomplete."""
 
 
 class Provider(Protocol):
     name: str
     other_services: bool
-    """Whether it may hold services that are not the stack's."""
+    """This is true if the provider may hold services that are not the stack's."""
 
     async def check(self) -> None:
         """Raises ProviderError if it could not answer now."""
@@ -88,7 +88,7 @@ class Provider(Protocol):
 
 class LogProvider(Provider, Protocol):
     async def logs(self, search: Search) -> Found[Document]:
-        """Newest first."""
+        """Returns the matching lines, newest first."""
 
 
 class MetricProvider(Provider, Protocol):
@@ -97,11 +97,11 @@ class MetricProvider(Provider, Protocol):
 
 class TraceProvider(Provider, Protocol):
     async def traces(self, search: Search) -> Found[Trace]:
-        """Newest first."""
+        """Returns the traces in which a span matches, newest first."""
 
 
 async def ask(provider: str, http: httpx.AsyncClient, method: str, path: str, **options: Any) -> dict[str, Any]:
-    """The JSON object that an HTTP API answers with."""
+    """Returns the JSON object that an HTTP API answers with."""
     try:
         response = await http.request(method, path, timeout=DEADLINE_S, **options)
     except httpx.HTTPError as error:

@@ -59,7 +59,7 @@ class Settings(DataSettings):
 
     @property
     def field_names(self) -> dict[str, str]:
-        """The log store's name for each ECS field that may have another."""
+        """Returns the log store's name for each ECS field that may have another."""
         return {
             "@timestamp": self.elasticsearch_timestamp_field,
             "service.name": self.elasticsearch_service_field,
@@ -69,7 +69,7 @@ class Settings(DataSettings):
 
     @property
     def index_prefix(self) -> str:
-        """How the names of the indices that Warroom writes begin. They can never be those of a user's own."""
+        """Returns how the names of the indices that Warroom writes begin. They can never be those of a user's own."""
         stem = self.elasticsearch_log_index.split(",")[0].split("*")[0].rstrip("-._")
         return "warroom-logs-" if stem in ("", "warroom-logs") else f"{stem}-warroom-"
 
@@ -78,7 +78,7 @@ class Settings(DataSettings):
         return ",".join(dict.fromkeys((*self.elasticsearch_log_index.split(","), f"{self.index_prefix}*")))
 
     def elastic_headers(self) -> dict[str, str]:
-        """The credentials, which Elasticsearch and Kibana take alike."""
+        """Returns the credentials, which Elasticsearch and Kibana take alike."""
         if self.elasticsearch_api_key:
             return {"Authorization": f"ApiKey {self.elasticsearch_api_key.get_secret_value()}"}
         if self.elasticsearch_username and self.elasticsearch_password:

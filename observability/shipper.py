@@ -44,7 +44,7 @@ class Shipper:
         self._waiters: list[asyncio.Event] = []
 
     async def catch_up(self, deadline_s: float) -> bool:
-        """Whether all that is spooled by now became searchable in that time."""
+        """Returns whether all that is spooled by now became searchable in that time."""
         ended = asyncio.Event()
         self._waiters.append(ended)
         self._wake.set()
@@ -89,7 +89,7 @@ class Shipper:
             self._upkeep_due = time.monotonic() + UPKEEP_S
 
     async def _expire(self) -> None:
-        """A store that will not measure or delete its indices may still take lines."""
+        """Deletes old indices, and only notes a failure: a store that will not delete may still take lines."""
         try:
             await self._store.expire()
             self.retention_problem = None

@@ -15,7 +15,7 @@ from warroom.observability.log_folder import Texts
 from warroom.observability.logs import Document, parse_lines, timestamp
 
 SUFFIX = ".v1.json"
-"""Holds the format's version. A segment of another is left alone, until it is the oldest of a full spool."""
+"""The suffix holds the format's version. A segment of another stays until it is the oldest of a full spool."""
 MAX_BYTES = 256 * 2**20
 
 
@@ -29,7 +29,7 @@ class Segment:
     texts: dict[str, str]
 
     def documents(self) -> Iterator[tuple[str, Document]]:
-        """Each with an id that is the same however often, and by whichever process, the segment is read."""
+        """Yields each line with an id that is the same however often, and by whichever process, the segment is read."""
         for instance, text in self.texts.items():
             lines = parse_lines(text.encode().split(b"\n"), instance, timestamp(self.written_at))
             for number, document in enumerate(lines):
@@ -37,13 +37,16 @@ class Segment:
 
 
 class Spool:
-    """Several servers may share one: a segment appears whole, and sending it twice does no harm."""
+    """A folder of segments.
+
+    Several servers may share one: a segment appears whole, and sending it twice does no harm.
+    """
 
     def __init__(self, folder: Path, max_bytes: int = MAX_BYTES) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder = folder
         self.lost_bytes = 0
-        """Of lines that could not be kept: the disk or the spool was full, or a segment was damaged."""
+        """This many bytes of lines were lost, because the disk or the spool was full, or a segment was damaged."""
         self._max_bytes = max_bytes
 
     def add(self, stack_id: str, texts: Texts) -> None:
@@ -61,7 +64,7 @@ class Spool:
                 draft.unlink()
 
     def waiting(self) -> dict[Path, int]:
-        """The segments and their sizes, oldest first. The oldest go if there are too many bytes."""
+        """Returns the segments and their sizes, oldest first. The oldest go if there are too many bytes."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         sizes, total = {}, 0
         for name in sorted(os.listdir(self.folder), reverse=True):

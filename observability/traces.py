@@ -15,14 +15,14 @@ class Span:
     service: str
     name: str
     start_ms: float
-    """Since the Unix epoch."""
+    """The start is counted from the Unix epoch."""
     duration_ms: float
     failed: bool
     depth: int
 
 
 def by_trace(documents: Iterable[Document]) -> dict[str, list[Document]]:
-    """The lines of each trace, in the order that the traces first appear."""
+    """Returns the lines of each trace, in the order that the traces first appear."""
     lines = defaultdict(list)
     for document in documents:
         if trace_id := document.get("trace.id"):
@@ -31,7 +31,7 @@ def by_trace(documents: Iterable[Document]) -> dict[str, list[Document]]:
 
 
 def spans(documents: Iterable[Document]) -> list[Span]:
-    """The spans among one trace's lines: parents before their children, siblings in the order they began."""
+    """Returns the spans among one trace's lines: parents before their children, siblings in the order they began."""
     lines = {each["span.id"]: each for each in documents if "span.id" in each}
     children: dict[str | None, list[Document]] = defaultdict(list)
     for line in sorted(lines.values(), key=_start_ms):
@@ -49,7 +49,7 @@ def spans(documents: Iterable[Document]) -> list[Span]:
 
 
 def _start_ms(line: Document) -> float:
-    """A span's line is written when it ends."""
+    """Returns when a span began. Its line is written when it ends."""
     return float(datetime.fromisoformat(line["@timestamp"]).timestamp() * 1000 - line["event.duration"] / 1e6)
 
 

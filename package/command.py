@@ -25,7 +25,7 @@ Runtime = Annotated[RuntimeName, Option(case_sensitive=False, help="Where the st
 
 
 def load_dotenv(path: Path = Path(".env")) -> None:
-    """The environment wins over the file, and an empty value is unset in both."""
+    """Sets variables from the file. The environment wins over the file, and an empty value is unset in both."""
     try:
         # Without interpolation, a secret that holds ``${`` stays as it was typed.
         values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
@@ -45,7 +45,7 @@ def complain(message: object) -> None:
 
 @contextlib.contextmanager
 def command() -> Iterator[None]:
-    """Exits with 2 for wrong input, 1 for a failure, and 130 for Ctrl-C."""
+    """Loads ``.env`` and runs a command, exiting with 2 for wrong input, 1 for a failure, and 130 for Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a character of a task's or an agent's text.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

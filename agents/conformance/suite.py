@@ -37,7 +37,7 @@ class _LookOnly(Desk):
 
 
 def play(drawn: Draw, runtime: str, player: Callable[[Desk], object], max_steps: int | None = None) -> History:
-    """One graded episode of a draw."""
+    """Plays one episode of a draw, and returns its graded history."""
     if max_steps:
         rules = drawn.incident.rules.model_copy(update={"max_steps": max_steps})
         drawn = dataclasses.replace(drawn, incident=dataclasses.replace(drawn.incident, rules=rules))
@@ -91,7 +91,7 @@ def _runbook_wins(drawn: Draw, runtime: str) -> Iterator[str]:
 
 
 def _looking_cures_nothing(drawn: Draw, runtime: str) -> Iterator[str]:
-    """Also: no other fault's runbook claims it, and nothing that can be read gives the answer away."""
+    """Yields a problem if waiting cures the fault, another fault's runbook claims it, or the answer can be read."""
     problems: list[str] = []
     options = drawn.incident.options
 
@@ -136,7 +136,7 @@ def _looking_cures_nothing(drawn: Draw, runtime: str) -> Iterator[str]:
 
 
 def _readable_text(stack: Stack) -> str:
-    """Every file that a responder may read, whole, and the change log with its diffs."""
+    """Returns every file that a responder may read, whole, and the change log with its diffs."""
     paths = [path for top in VISIBLE for path in stack.files.path(top).rglob("*") if path.is_file()]
     texts = [f"{stack.files.logical(path)}\n{path.read_text('utf-8', errors='replace')}" for path in paths]
     return stack.files.as_seen("\n".join((*texts, *map(str, stack.changes))))
@@ -179,6 +179,6 @@ CHECKS = {
 
 
 def check(task_id: str, seed: int, runtime: str = "local", only: tuple[str, ...] = tuple(CHECKS)) -> list[str]:
-    """What is wrong with a task on one seed. Each episode starts on a stack seen healthy, then seen to hurt."""
+    """Returns what is wrong with a task on one seed. Each episode starts on a stack seen healthy, then seen to hurt."""
     drawn = draw(Options(task_id=task_id, seed=seed), files_too=True)
     return [problem for name in only for problem in CHECKS[name](drawn, runtime)]

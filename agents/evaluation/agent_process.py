@@ -33,7 +33,7 @@ class Killed(HarnessError):
 
 @contextlib.contextmanager
 def sigint_blocked() -> Iterator[None]:
-    """A process started here inherits the mask, so Ctrl-C in the middle of its imports prints no traceback."""
+    """Blocks SIGINT. A process started meanwhile inherits that, so Ctrl-C during its imports prints no traceback."""
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
@@ -55,7 +55,7 @@ def end_with_parent() -> None:
 
 
 def _plain(action: object, application: Application) -> object:
-    """The action in built-in types, since the other process cannot import the agent's own."""
+    """Returns the action in built-in types, since the other process cannot import the agent's own."""
     with contextlib.suppress(ValueError):
         return marshal.loads(marshal.dumps(action))  # type: ignore[arg-type]
     try:

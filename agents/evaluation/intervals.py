@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean, stdev
 
 Z = NormalDist().inv_cdf(0.975)
 T_FOR_FEW = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571}
-"""Student's t, for the degrees of freedom at which the series below is off by more than 0.1%."""
+"""This table holds Student's t for the degrees of freedom at which the series is off by more than 0.1%."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Estimate:
 
 
 def student_t(freedom: int) -> float:
-    """The 97.5% point, by the Cornish-Fisher series."""
+    """Returns the 97.5% point of Student's t distribution, by the Cornish-Fisher series."""
     terms = (
         Z,
         (Z**3 + Z) / 4,
@@ -32,14 +32,14 @@ def student_t(freedom: int) -> float:
 
 
 def mean(values: Sequence[float], lowest: float = 0, highest: float = 1) -> Estimate:
-    """Student's interval, cut to the range that the values can take. One value says nothing of the spread."""
+    """Returns the mean with Student's interval, cut to the values' range. A single value gets the whole range."""
     centre = fmean(values)
     margin = student_t(len(values) - 1) * stdev(values) / sqrt(len(values)) if len(values) > 1 else highest - lowest
     return Estimate(centre, max(lowest, centre - margin), min(highest, centre + margin))
 
 
 def share(hits: int, total: int) -> Estimate:
-    """Wilson's interval, which stays honest at 0% and 100%."""
+    """Returns the proportion with Wilson's interval, which still has a width at 0% and 100%."""
     centre = (hits + Z**2 / 2) / (total + Z**2)
     margin = Z * sqrt(hits * (total - hits) / total + Z**2 / 4) / (total + Z**2)
     return Estimate(hits / total, max(0, centre - margin), min(1, centre + margin))

@@ -16,7 +16,7 @@ SETTINGS = "settings.json"
 
 
 def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """The recorded settings with those of any new agent or task. Raises Refused if one has changed."""
+    """Returns the recorded settings with those of any new agent or task. Raises Refused if one has changed."""
     try:
         recorded = json.loads(path.read_bytes())
         version = recorded["format"]
@@ -32,7 +32,7 @@ def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def claim(main_file: Path, settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Takes the folder of the run's main file, which exists if the run is resumed. Yields the recorded settings."""
+    """Locks the folder of a run's main file, and yields the recorded settings. If that file exists, the run resumes."""
     folder = main_file.parent
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -40,9 +40,6 @@ def claim(main_file: Path, settings: dict[str, Any]) -> Iterator[dict[str, Any]]
     except Timeout:
         raise Refused(f"another run is writing to {folder}") from None
     with held:
-        if main_file.exists():
-            settings = merged_settings(folder / SETTINGS, settings)
-        else:
-            settings = {"format": FORMAT} | settings
+        settings = merged_settings(folder / SETTINGS, settings) if main_file.exists() else {"format": FORMAT} | settings
         replace(folder / SETTINGS, json.dumps(settings, indent=2).encode())
         yield settings

@@ -17,11 +17,11 @@ from warroom.harness.records.options import Options
 
 MAX_EPISODES = 1_000_000
 Key = tuple[str, str, int]
-"""An episode's agent, task and seed."""
+"""An episode is identified by its agent, task and seed."""
 
 
 def parse_seeds(text: str) -> list[int]:
-    """From numbers and inclusive ranges, such as ``0-49,99``. A repeated seed counts once."""
+    """Returns the seeds in a text of numbers and inclusive ranges, such as ``0-49,99``. A repeated seed counts once."""
     seeds: dict[int, None] = {}
     for part in filter(None, re.split(r"[\s,]+", re.sub(r"\s*-\s*", "-", text))):
         if not (match := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", part, re.ASCII)):
@@ -49,7 +49,7 @@ class Plan:
     agents: dict[str, Agent]
     tasks: dict[str, Task]
     files: dict[str, str]
-    """The path of each task that came from a file."""
+    """Each task that came from a file is mapped to that file's path."""
     seeds: list[int]
     runtime: str
     options: Options
@@ -58,7 +58,7 @@ class Plan:
     def parse(
         cls, agents: str, tasks: str, seeds: str, runtime: str, options: Options, application: Application = SHOP
     ) -> "Plan":
-        """Raises Refused for any wrong name, before anything is played."""
+        """Makes a plan of the command line's texts. Raises Refused for any wrong name, before anything is played."""
         named: dict[str, Task] = {}
         files = {}
         for name in _names(tasks, "task"):
@@ -74,11 +74,11 @@ class Plan:
         return plan
 
     def episodes(self) -> Iterator[Key]:
-        """Seed by seed, so that a run cut short can still compare its agents."""
+        """Yields the episodes seed by seed, so that a run cut short can still compare its agents."""
         return ((agent, task, seed) for seed in self.seeds for task in self.tasks for agent in self.agents)
 
     def settings(self) -> dict[str, Any]:
-        """All that must be the same for two results to belong in one table."""
+        """Returns all that must be the same for two results to belong in one table."""
         options = self.options.model_dump(exclude={"task_id", "seed", "episode_id", "difficulty"})
         return {
             "catalogue_version": CATALOGUE_VERSION,

@@ -12,7 +12,7 @@ from warroom.agents.evaluation.results import Row
 
 
 def _families(row: Row) -> list[str]:
-    """An episode that never began has no known faults."""
+    """Returns the families to report a row under. An episode that never began has none."""
     return row.families.split() or (["no fault"] if row.history else [])
 
 

@@ -61,7 +61,10 @@ def _lines(rows: Iterable[Iterable[object]]) -> bytes:
 
 
 def read_rows(path: Path) -> list[Row]:
-    """A last line that lacks both its end and some cells was being written when the run died, and is left out."""
+    """Returns the rows of a results file, or raises Refused if it is damaged.
+
+    A last line that lacks both its end and some cells was being written when the run died, and is left out.
+    """
     rows: dict[Key, Row] = {}
     try:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(path.read_bytes())  # It may end in half a character.
@@ -98,7 +101,7 @@ class Results:
         self.rows: dict[Key, Row] = {row.key: row for row in read_rows(path)} if path.exists() else {}
 
     def keep_all_but(self, keys: Iterable[Key]) -> None:
-        """Call before ``add``: it also mends a torn last line."""
+        """Rewrites the file without these episodes. Call it before ``add``, since it also mends a torn last line."""
         for key in keys:
             self.rows.pop(key, None)
         replace(self._path, _lines([Row.model_fields, *(row.model_dump().values() for row in self.rows.values())]))

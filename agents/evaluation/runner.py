@@ -22,13 +22,16 @@ from warroom.harness.records.saving import replace
 
 REPORT = "report.html"
 ATTEMPTS = 3
-"""How often an episode is handed out when its worker is lost, or its agent's process is killed."""
+"""An episode whose worker is lost, or whose agent's process is killed, is handed out this often at most."""
 UNSCORED_IN_A_ROW = 10
-"""So many of one agent's episodes without a score stop the evaluation: a key is wrong, or a disk is full."""
+"""This many unscored episodes of one agent in a row stop the evaluation: a key is wrong, or a disk is full."""
 
 
 class Schedule:
-    """Under a curriculum an episode depends on those before it, so one agent plays one task strictly in turn."""
+    """The order in which episodes are handed out.
+
+    Under a curriculum an episode depends on those before it, so one agent plays one task strictly in turn.
+    """
 
     def __init__(self, plan: Plan, results: Results, missing: list[Key]) -> None:
         self._faults = plan.application.faults()
@@ -67,7 +70,7 @@ class Schedule:
 
 
 def _outcomes(plan: Plan, schedule: Schedule, pool: Workers, deadline_s: int) -> Iterator[tuple[Key, Outcome]]:
-    """Each episode exactly once, whichever workers are lost on the way."""
+    """Yields each episode's outcome exactly once, whichever workers are lost on the way."""
     running: dict[Future[Outcome], Key] = {}
     losses: Counter[Key] = Counter()
     while True:
@@ -95,7 +98,7 @@ def _outcomes(plan: Plan, schedule: Schedule, pool: Workers, deadline_s: int) ->
 
 
 def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
-    """Saves the history, which must be there before its row is."""
+    """Saves an episode's history and returns its row, so that no row names a history that is not on disk."""
     agent, task, seed = key
     row = Row(
         agent=agent,

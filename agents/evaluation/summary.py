@@ -53,7 +53,7 @@ def _group(name: str, agent: str, rows: list[Row]) -> Group:
 
 
 def groups(rows: Iterable[Row], names: Callable[[Row], Iterable[str]]) -> list[Group]:
-    """One for each name and agent, with a name's best agent first. A row may fall under several names."""
+    """Returns a group for each name and agent, with a name's best agent first. A row may fall under several names."""
     members: defaultdict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in rows:
         for name in names(row):
@@ -64,7 +64,7 @@ def groups(rows: Iterable[Row], names: Callable[[Row], Iterable[str]]) -> list[G
 
 
 def comparisons(rows: Iterable[Row]) -> Iterator[Comparison]:
-    """Each two agents, over the tasks and seeds on which both were graded."""
+    """Yields a comparison of each pair of agents, over the tasks and seeds on which both were graded."""
     scores: defaultdict[str, dict[tuple[str, int], float]] = defaultdict(dict)
     for row in rows:
         if row.score is not None:
@@ -92,7 +92,7 @@ def table(rows: Iterable[Row]) -> Iterator[dict[str, object]]:
 
 
 def problems(rows: Sequence[Row]) -> list[str]:
-    """The commonest reasons for having no score, or for doubting one."""
+    """Returns the commonest reasons for having no score, or for doubting one."""
     counted = Counter(_problem(row) for row in rows if row.problem)
     return [f"{count} {problem}" for problem, count in counted.most_common(3)]
 

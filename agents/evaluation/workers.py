@@ -42,15 +42,15 @@ class Outcome:
     played: Played | None
     seconds: float = 0
     problem: str = ""
-    """Why there is no history."""
+    """If the episode could not be played, this says why."""
 
 
 @dataclass(frozen=True)
 class Workers:
     slots: int
-    """How many jobs may be handed in at once."""
+    """This many jobs may be handed in at once."""
     submit: Callable[[Job], Future[Outcome]]
-    """The future fails only if its worker was lost."""
+    """This starts a job. The future that it returns fails only if the worker was lost."""
 
 
 @cache
@@ -59,7 +59,7 @@ def _agent_process() -> AgentProcess:
 
 
 def _isolated(job: Job) -> Agent:
-    """The job's agent, moved to another process. Warroom's own scripts neither hang nor exit, and are spared that."""
+    """Returns the job's agent, moved to another process. Warroom's own scripts neither hang nor exit, so they stay."""
     if job.agent.name in SCRIPTED and faults() == built_in():
         return job.agent
     if not _agent_process().alive:
@@ -81,14 +81,14 @@ def play_job(job: Job) -> Outcome:
 
 
 def default_jobs() -> int:
-    """An episode keeps one core busy, less the time that it waits for programs to start and requests to time out."""
+    """Returns three jobs for two cores, since an episode also waits for programs to start and requests to time out."""
     cores = host_limits.cores()
     return cores + (cores + 1) // 2
 
 
 @contextlib.contextmanager
 def processes(jobs: int | None) -> Iterator[Workers]:
-    """Each worker has an executor to itself, so that the loss of one spoils no other's episode."""
+    """Yields local workers. Each has an executor to itself, so that the loss of one spoils no other's episode."""
     host_limits.raise_open_files_limit()
     latest: dict[ProcessPoolExecutor, Future[Outcome]] = {}
     others = set(multiprocessing.active_children())
@@ -118,7 +118,7 @@ def processes(jobs: int | None) -> Iterator[Workers]:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would go on trying for many minutes."""
+    """Raises at once if nothing listens at the address. Ray itself would go on trying for many minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         if not parts.port:

@@ -18,29 +18,29 @@ Message = dict[str, Any]
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
 _UNPARSED_CALL = re.compile(r"(?i)tool_use_failed|error parsing tool call|failed to parse tool call")
-"""How Groq, ollama and llama.cpp report, as an HTTP error, that their model wrote a broken call."""
+"""Groq, ollama and llama.cpp report in these words, as an HTTP error, that their model wrote a broken call."""
 _REFUSED_REASONING = re.compile(
     r"(?i)encrypted content is not supported|reasoning\w*' is unsupported|extra_forbidden.{0,100}reasoning"
 )
-"""How OpenAI says that a model has no reasoning, and how Groq, Cerebras and Mistral refuse to take it back."""
+"""In these words OpenAI says that a model has no reasoning, and Groq, Cerebras and Mistral refuse to take it back."""
 
 
 @dataclass(frozen=True)
 class Reply:
     messages: list[Message]
-    """The reply as it goes back to the server, with a valid stand-in for whatever the server would refuse."""
+    """These go back to the server as the reply, with a valid stand-in for whatever the server would refuse."""
     readings: list[replies.Reading]
-    """One for each tool call, or else one for the text."""
+    """There is one reading for each tool call, or else one for the text."""
     call_ids: list[str] = field(default_factory=list)
 
 
 def _unplayable(reading: replies.NoAction, **fields: object) -> Reply:
-    """What the model wrote is left out: it may be invalid, or may have filled the model's context."""
+    """Returns a reply with no action. The model's own text is left out: it may be invalid, or fill the context."""
     return Reply([{"role": "assistant", "content": f"({reading.why})", **fields}], [reading])
 
 
 def _valid_call(call: Message) -> Message:
-    """The name and arguments that go back. Servers parse them again, and refuse the request if they cannot."""
+    """Returns the name and arguments that go back. Servers parse them again, and refuse the request if they cannot."""
     name = re.sub(r"[^\w-]", "_", call.get("name") or "unnamed", flags=re.ASCII)[:64]
     return {"name": name, "arguments": json.dumps(replies.parse_arguments(call.get("arguments")) or {})}
 
@@ -50,14 +50,17 @@ def _read_call(call: Message) -> replies.Reading:
 
 
 def _text(content: str | list[Message] | None) -> str:
-    """A message's text, without the parts that hold reasoning."""
+    """Returns a message's text, without the parts that hold reasoning."""
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part["type"] in ("text", "output_text"))
     return content or ""
 
 
 def _error_text(error: Exception) -> str:
-    """All that the server said. The error's own text leaves out its code, and any message of an unusual shape."""
+    """Returns all that the server said.
+
+    The error's own text leaves out its code, and any message of an unusual shape.
+    """
     if isinstance(error, openai.APIStatusError):
         return f"HTTP {error.status_code}: {error.body or error.response.text}"
     return f"{error} {error.__cause__ or ''}".strip()
@@ -88,10 +91,10 @@ class Api(ABC):
 
     @abstractmethod
     def result(self, call_id: str, text: str) -> Message:
-        """The message that answers a tool call."""
+        """Returns the message that answers a tool call."""
 
     def ask(self, messages: list[Message]) -> Reply:
-        """Raises AgentError if the server fails. What the model got wrong is a reply like any other."""
+        """Returns the model's reply, even a wrong or broken one. Raises AgentError if the server fails."""
         try:
             content = self._post(messages)
         except (openai.OpenAIError, ValueError) as error:
@@ -143,7 +146,7 @@ class Api(ABC):
         return written
 
     def _is_at_limit(self, written: int) -> bool:
-        """Some servers report a reply as complete though the limit stopped it."""
+        """Returns whether a reply used every token allowed. Some servers report such a reply as complete."""
         return written == self._settings.llm_max_tokens
 
 
@@ -189,7 +192,10 @@ class ChatCompletions(Api):
 
 
 class Responses(Api):
-    """Nothing is stored at the server, so each request carries the reasoning of earlier turns, encrypted."""
+    """The Responses API.
+
+    Nothing is stored at the server, so each request carries the reasoning of earlier turns, encrypted.
+    """
 
     path = "/responses"
     reply_name = "response"

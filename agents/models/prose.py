@@ -10,14 +10,14 @@ from warroom.harness.language.declarations import ActionType
 from warroom.harness.records.topology import Topology
 
 _ONE_WORD = ("version", "prefix", "job", "metric", "trace_id", "alert_id", "incident_id")
-"""Parameters whose values hold no space."""
+"""The values of these parameters hold no space."""
 _FREE_TEXT = ("text", "query", "command", "new", "reason")
 _QUOTES = re.compile(r"""'[^']*'|"[^"]*\"""")
 _GRAMMAR = re.compile(
     r"(?i)\S+ +(?:is|are|was|were|has|have|had|seems?|looks?|appears?|shows?|will|would|should|could|might|may|can"
     r"|does|did|the|an?|and|or|but|for|to|of|with|until|it|this|that|me|us)(?:n't)?(?: |$)"
 )
-"""A second word that makes the first one part of a sentence."""
+"""This matches a line whose second word makes the first one part of a sentence."""
 _SQL_WORDS = re.compile(
     r"(?i)(?:select|insert|update|delete|create|alter|drop|grant|revoke|vacuum|analyze|reindex|explain|show|truncate"
     r"|begin|commit|rollback|with|set|from|values|returning|join|left|right|inner|full|cross|natural|on|group|order"
@@ -30,7 +30,7 @@ _OPERATOR = re.compile(r"(?i)[=<>~]|\b(?:is (?:not )?(?:null|true|false)|in ?\(|
 
 
 def fields_of(line: str, topology: Topology) -> dict[str, Any] | None:
-    """The action that the console would make of the line, if it would take it."""
+    """Returns the fields of the action that the console makes of the line, or None if it refuses the line."""
     try:
         return action_model(topology).parse(line).fields()
     except Refused:
@@ -42,7 +42,7 @@ def is_sql_command(line: str) -> bool:
 
 
 def is_command(line: str, topology: Topology, expected: bool) -> bool:
-    """Whether the line is meant for the console, which may still refuse it.
+    """Returns whether the line is meant for the console, which may still refuse it.
 
     A word with a capital starts a sentence or a heading, unless the rest of the line shows otherwise, or the word
     stands alone where a command is ``expected``.
@@ -74,7 +74,7 @@ def is_command(line: str, topology: Topology, expected: bool) -> bool:
 
 
 def without_comment(line: str, topology: Topology) -> str:
-    """The line without a shell's comment, unless that could be a part of its last parameter."""
+    """Returns the line without a shell's comment, unless that could be a part of its last parameter."""
     command = re.split(r"\s#+\s", line)[0].strip()
     fields = fields_of(command, topology) if command != line.strip() else None
     return command if fields and not fields.keys() & {*_FREE_TEXT, "path"} else line.strip()
@@ -88,17 +88,17 @@ def is_sentence(line: str) -> bool:
 
 
 def is_remark(reading: object) -> bool:
-    """Whether a line that follows a command is a sentence about it, though it starts with a command's word."""
+    """Returns whether a line that follows a command is a sentence about it, though it starts with a command's word."""
     return isinstance(reading, str) and not is_sql_command(reading) and is_sentence(reading) and reading[-1] in ".!?"
 
 
 def forbids(line: str) -> bool:
-    """Whether the line introduces what follows as something not to do."""
+    """Returns whether the line introduces what follows as something not to do."""
     return bool(re.search(r"(?i)(?:\bavoid|(?:\bnot|\bnever|n't) (?:run|use|call|type|do))\b[^.,;]{0,40}$", line))
 
 
 def runs_on(command: str, following: str, topology: Topology) -> bool:
-    """Whether what follows a command that is not SQL could be the rest of it."""
+    """Returns whether what follows a command that is not SQL could be the rest of it."""
     line = following.partition("\n")[0].strip()
     fields = fields_of(without_comment(command, topology), topology)
     if line and (command.rstrip().endswith("\\") or re.search(r""" (?:'[^']*|"[^"]*)$""", _QUOTES.sub("", command))):
@@ -114,13 +114,16 @@ def runs_on(command: str, following: str, topology: Topology) -> bool:
 
 
 def is_sql_condition(line: str) -> bool:
-    """Whether the line narrows a statement. To play the statement without it would change other rows."""
+    """Returns whether the line narrows a statement. To play the statement without it would change other rows."""
     condition = _SQL_CONDITION.match(line)
     return bool(condition and (condition[0].isupper() or _OPERATOR.search(line)))
 
 
 def continues_sql(statement: str, line: str, topology: Topology) -> bool:
-    """Whether the line belongs to the statement. In doubt it does: the database refuses English, but runs a half."""
+    """Returns whether the line belongs to the statement.
+
+    In doubt it does: the database refuses English, but runs a half.
+    """
     if not line or statement.count("'") % 2 or is_sql_condition(line):
         return True
     if line.startswith(("```", "~~~", "</")):

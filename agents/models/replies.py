@@ -25,7 +25,7 @@ class NoAction:
 
 
 Reading = str | dict[str, Any] | NoAction
-"""A console line, an action's fields, or neither."""
+"""A reply is read as a console line, as an action's fields, or as no action."""
 
 CUT_OFF = NoAction("the reply was cut off", "Think and write less before you act.")
 EMPTY = NoAction("the reply was empty", "Give one action, outside your reasoning.")
@@ -75,7 +75,7 @@ _REMARK_KEYS = ("id", "type", "index", "thought", "reasoning", "explanation")
 
 
 def as_action(reading: Reading) -> str | dict[str, Any]:
-    """What to step with. The episode refuses what stands for no action, and the refusal quotes the reason."""
+    """Returns what to pass to ``step``. For a NoAction, that is an action whose refusal quotes the reason."""
     return {"action_type": f"none: {reading.why}"} if isinstance(reading, NoAction) else reading
 
 
@@ -84,7 +84,7 @@ def is_cut_off(finish_reason: object) -> bool:
 
 
 def parse_arguments(arguments: object) -> dict[str, Any] | None:
-    """A call's arguments, given as an object, as JSON, or as JSON within JSON. None if they are no object."""
+    """Returns a call's arguments, given as an object, as JSON or as JSON within JSON, or None if they are no object."""
     while isinstance(arguments, str) and arguments.strip():
         try:
             arguments = from_json(arguments, allow_inf_nan=False)  # Unlike json.loads, it bounds the nesting.
@@ -96,7 +96,7 @@ def parse_arguments(arguments: object) -> dict[str, Any] | None:
 
 
 def read_call(name: str, arguments: object) -> Reading:
-    """The action of a tool call. A server may leave its model's prefix or channel in the name."""
+    """Returns the action of a tool call. A server may leave its model's prefix or channel in the name."""
     name = name.removeprefix("functions.").partition("<|")[0].strip()
     fields = parse_arguments(arguments)
     if fields is None:
@@ -107,7 +107,7 @@ def read_call(name: str, arguments: object) -> Reading:
 
 
 def read_text(reply: str, topology: Topology) -> Reading:
-    """The action in a finished reply: a console line, or a tool call that the server left in the text."""
+    """Returns the action in a finished reply: a console line, or a tool call that the server left in the text."""
     answer = _without_reasoning(reply.replace("\r\n", "\n").removeprefix("\ufeff")).strip()
     answer = _CONTROL_TOKEN.sub("", answer).strip()
     if _REASONING_START.search(answer):
@@ -131,7 +131,10 @@ def read_text(reply: str, topology: Topology) -> Reading:
 
 
 def read_unfinished(reply: str, topology: Topology) -> Reading:
-    """The action in a reply that was stopped early. Only a first line that is surely the whole command is played."""
+    """Returns the action in a reply that was stopped early.
+
+    Only a first line that is surely the whole command is played.
+    """
     line, line_end, _ = reply.lstrip().partition("\n")
     if not line_end:
         words = line.split()
@@ -143,14 +146,17 @@ def read_unfinished(reply: str, topology: Topology) -> Reading:
 
 
 def _without_reasoning(reply: str) -> str:
-    """What stands before and after the reasoning. A chat template may have opened that before the reply began."""
+    """Returns what stands before and after the reasoning.
+
+    A chat template may have opened that before the reply began.
+    """
     *reasoning, after = _REASONING_END.split(reply)
     start = _REASONING_START.search(reasoning[0]) if reasoning else None
     return reply[: start.start()] + after if start else after
 
 
 def _readings(text: str, topology: Topology, expected: bool) -> Iterator[Reading]:
-    """Each command and call, in order. ``expected`` says that the text stands where only a command would."""
+    """Yields each command and call, in order. ``expected`` says that the text stands where only a command would."""
     forbidden, has_list = False, len(_LIST_ITEM.findall(text)) > 1
     while text := text.lstrip():
         lead = _LEAD.match(text)
@@ -165,7 +171,7 @@ def _readings(text: str, topology: Topology, expected: bool) -> Iterator[Reading
 
 
 def _after_colon(answer: str, topology: Topology) -> list[Reading]:
-    """The quoted command that ends a sentence such as "I will type: `logs db`"."""
+    """Returns the quoted command that ends a sentence such as "I will type: `logs db`"."""
     quoted = _QUOTED_AFTER_COLON.search(answer)
     if not quoted or prose.forbids(answer[: quoted.start()]):
         return []
@@ -173,7 +179,7 @@ def _after_colon(answer: str, topology: Topology) -> list[Reading]:
 
 
 def _next_piece(text: str, topology: Topology, expected: bool) -> tuple[list[Reading], str]:
-    """What the first line holds, with the lines that belong to it, and the text that is left."""
+    """Returns what the first line holds, with the lines that belong to it, and the text that is left."""
     line, _, rest = text.partition("\n")
     if named := _NAME_THEN_JSON.match(text):
         arguments, rest = _take_json(text[named.end() :])
@@ -251,7 +257,7 @@ def _take_json(text: str) -> tuple[dict[str, Any] | None, str]:
 
 
 def _written_calls(value: object, topology: Topology) -> Iterator[Reading]:
-    """The calls in a JSON value. Any other JSON, such as a quoted log line, holds none."""
+    """Yields the calls in a JSON value. Any other JSON, such as a quoted log line, holds none."""
     if not isinstance(value, dict):
         return
     fields = {key: each for key, each in value.items() if key not in _REMARK_KEYS}

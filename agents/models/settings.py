@@ -13,7 +13,7 @@ from warroom.harness.errors import Refused
 HUGGING_FACE = HttpUrl("https://router.huggingface.co/v1")
 OPENAI = HttpUrl("https://api.openai.com/v1")
 _HUGGING_FACE_DOMAINS = ("huggingface.co", "endpoints.huggingface.cloud")
-"""The router and Inference Endpoints. A Space, under hf.space, runs a stranger's code."""
+"""These are the domains of the router and of Inference Endpoints. A Space, under hf.space, runs a stranger's code."""
 _OWN_FIELDS = ("model", "messages", "input", "tools", "stream")
 _FAILED = ("error", "failed", "abort", "cancelled", "insufficient_system_resource")
 
@@ -43,7 +43,7 @@ class Settings(BaseSettings):
     @field_validator("hf_token", "llm_api_key", "openai_api_key", mode="before")
     @classmethod
     def _fits_a_header(cls, given: object) -> object:
-        """An HTTP library's own complaint about a header would quote the key."""
+        """Refuses a key that cannot go in a header, since an HTTP library's own complaint would quote the key."""
         if not isinstance(given, str):
             return given
         key = given.strip()
@@ -86,7 +86,7 @@ class Settings(BaseSettings):
 
     @property
     def key(self) -> SecretStr | None:
-        """``HF_TOKEN`` goes only to Hugging Face, over HTTPS, and no other key goes there."""
+        """Returns the key to send. ``HF_TOKEN`` goes only to Hugging Face, over HTTPS, and no other key goes there."""
         if any(self._is_within(domain) for domain in _HUGGING_FACE_DOMAINS):
             return self.hf_token if self.url.scheme == "https" else None
         return self.llm_api_key or self.openai_api_key
@@ -96,13 +96,19 @@ class Settings(BaseSettings):
         return self.llm_api or ("responses" if self.at_openai else "chat")
 
     def recorded(self) -> dict[str, object]:
-        """What bears on the play, and is saved with results. The last three are there only if they are set."""
+        """Returns the settings that bear on the play, to be saved with results.
+
+        The API, the reasoning effort and the extra body are there only if they are set.
+        """
         always = self.model_dump(include={"model_name", "llm_context_chars", "llm_temperature", "llm_max_tokens"})
         if_set = self.model_dump(include={"llm_api", "llm_reasoning_effort", "llm_extra_body"}, exclude_defaults=True)
         return always | if_set
 
     def client(self) -> openai.OpenAI:
-        """Its HTTP library leaves the key out when it follows a redirect to another origin."""
+        """Returns a client of the model's server.
+
+        It leaves the key out when it follows a redirect to another origin.
+        """
         return openai.OpenAI(
             base_url=str(self.url),
             api_key=self.key.get_secret_value() if self.key else "none",  # The client needs one, if no server does.
@@ -113,7 +119,10 @@ class Settings(BaseSettings):
 
 
 def _expose_failure(response: Any) -> None:
-    """Makes a 502, which the client retries, of a 200 that reports a failure. A router sends its status first."""
+    """Turns a 200 whose body reports a failure into a 502, which the client retries.
+
+    A router sends its status before it knows the outcome.
+    """
     if response.status_code != 200:
         return
     try:

@@ -35,14 +35,17 @@ def _pages(desk: Desk) -> set[str]:
 
 
 def _suspects(desk: Desk) -> list[str]:
-    """What is down, then what alerts, then the rest. Errors travel up, so the deepest comes first."""
+    """Returns the services that are down, then those that alert, then the rest.
+
+    Errors travel up, so among equals the deepest comes first.
+    """
     return sorted(
         DEEPEST_FIRST, key=lambda name: (not desk.alerting("ServiceDown", name), not desk.alerting(service=name))
     )
 
 
 def _apply(desk: Desk, fix: Fix, *, watch: bool = True) -> None:
-    """A change fails some requests of its own tick, so only a later tick shows whether it worked."""
+    """Applies a fix and, with ``watch``, waits to see its effect, since a change fails requests of its own tick."""
     for line in fix:
         desk.do(line)
     if not watch or (desk.observation.error and not desk.observation.output):
@@ -85,12 +88,12 @@ def restart_all(desk: Desk) -> None:
 
 
 def rollback_all(desk: Desk) -> None:
-    """Goes round twice, since a harmless release may lie on top of the bad one."""
+    """Rolls back each service in turn, and goes round twice, since a harmless release may lie on top of the bad one."""
     _in_turn(desk, [(f"rollback {name}",) for name in _suspects(desk) if name in APPS] * 2)
 
 
 def shotgun(desk: Desk) -> None:
-    """Every fix that needs neither a look nor an approval, starting with those that cure the most faults."""
+    """Tries every fix that needs neither a look nor an approval, starting with those that cure the most faults."""
     cures: defaultdict[Fix, float] = defaultdict(float, {(f"restart {name}",): 0 for name in DEEPEST_FIRST})
     for fault, _, fix in _blind_fixes():
         cures[fix] += 1 / len(fault.targets)
@@ -125,7 +128,7 @@ def loudest(desk: Desk) -> None:
 
 
 def _likeliest(desk: Desk, tried: Iterable[Fix]) -> tuple[Fix, str] | None:
-    """The untried fix that the alerts speak for most, and the cause that it would most likely have cured."""
+    """Returns the untried fix that the alerts speak for most, and the cause that it would most likely have cured."""
     firing = {alert.alert_id for alert in desk.observation.alerts}
     suspect = _suspects(desk)[0]
     odds: defaultdict[Fix, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
@@ -160,7 +163,7 @@ def try_all(desk: Desk) -> None:
 
 
 def random(desk: Desk, seed: int) -> None:
-    """Any action, destructive ones too, with well-formed parameters drawn from what it has been shown."""
+    """Takes random actions, destructive ones too, with well-formed parameters drawn from what it has been shown."""
     rng = Random(f"random agent {seed}")
     known = [SHOP.action_model.parse(line).fields() for _, _, fix in _blind_fixes() for line in fix]
     pids = [1]

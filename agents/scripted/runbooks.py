@@ -8,7 +8,7 @@ from warroom.faults.shell_tasks import report_the_code
 
 
 def runbook(desk: Desk) -> None:
-    """Is told nothing. It tries the runbooks, starting with the families whose alerts fit best."""
+    """Tries the runbooks without knowing the causes, starting with the families whose alerts fit best."""
     report_the_code(desk)
     found: list[type[Fault]] = []
     waits = 0

@@ -18,7 +18,7 @@ USUAL = {
     "lock_waits": 0,
     "idle_in_transaction": 0,
 }
-"""The figures that no alert gives, and the most that each is on a healthy stack."""
+"""Each signal that no alert reports is mapped to its highest value on a healthy stack."""
 _NOISE = (
     (r"(?m)^\d\d:\d\d:\d\d\.\d+ (?:WARNING |ERROR )?| trace=\w+| \(x\d+\)", ""),
     (r"(?m)^(?:  File .*|@@.*|--- .*|\+\+\+ .*|\(\d+ rows\)|#.*)\n?", ""),
@@ -40,7 +40,7 @@ def _output(text: str) -> str:
 
 
 def unusual(observation: Observation) -> list[tuple[str, str, float]]:
-    """Each service, figure and value that is above the usual."""
+    """Returns the service, name and value of each signal that is above its usual value."""
     return [
         (service, name, figures[name])
         for service, figures in observation.metrics_summary.items()
@@ -67,7 +67,7 @@ def _status_lines(observation: Observation) -> list[str]:
 
 
 def describe(observation: Observation, before: Observation | None = None) -> str:
-    """What an action showed, and what has changed since ``before``."""
+    """Returns what an action showed, and what has changed since ``before``."""
     known = _status_lines(before) if before else []
     parts = [_output(observation.output), f"ERROR: {observation.error[:60]}" if observation.error else ""]
     news = [line for line in _status_lines(observation) if line not in known]
@@ -76,7 +76,7 @@ def describe(observation: Observation, before: Observation | None = None) -> str
 
 
 def chat(history: History) -> list[Message]:
-    """Ends with the last action, whose result holds the grade."""
+    """Returns an episode as chat messages. They end with the last action, since its result holds the grade."""
     assert history.first_observation
     messages = [{"role": "system", "content": SYSTEM}]
     before, shown = None, history.first_observation

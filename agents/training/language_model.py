@@ -1,4 +1,4 @@
-"""A Hugging Face model, with or without an adapter, at the desk."""
+"""A Hugging Face model, with or without an adapter, as an agent."""
 
 from functools import cache
 from pathlib import Path
@@ -20,7 +20,10 @@ ON_GPU = torch.cuda.is_available()
 
 
 def has_fast_bf16() -> bool:
-    """Whether the hardware has instructions for bfloat16. They double the speed, and emulating them costs tenfold."""
+    """Returns whether the hardware has instructions for bfloat16.
+
+    They double the speed, and emulating them costs tenfold.
+    """
     if torch.cuda.is_available():
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
@@ -30,7 +33,10 @@ BF16 = has_fast_bf16()
 
 
 def load(name: str, *, lora_rank: int | None = None) -> tuple[Any, Any, LoraConfig | None]:
-    """A model and its tokenizer. With a rank, for training: also the adapter to add, unless it has one."""
+    """Returns a model, its tokenizer, and the LoRA adapter to add for training.
+
+    The adapter is None if no rank is given, or if the model has one already.
+    """
     transformers.logging.disable_progress_bar()
     adapted = Path(name, "adapter_config.json").exists()
     options: dict[str, Any] = {"dtype": torch.bfloat16 if BF16 else torch.float32}
@@ -51,7 +57,7 @@ def load(name: str, *, lora_rank: int | None = None) -> tuple[Any, Any, LoraConf
 
 
 def is_over(reply: str) -> bool:
-    """Whether more text could not change what the console does: the line has ended, or starts with no command."""
+    """Returns whether more text could not change the action: the line has ended, or starts with no command."""
     word, space, _ = reply.lstrip().partition(" ")
     return "\n" in reply.lstrip() or bool(space and not console.knows(word))
 
@@ -66,12 +72,12 @@ class Player:
 
     @property
     def playing(self) -> bool:
-        """An episode that outgrows the model's context is graded as it stands."""
+        """Returns whether another turn can be played: the episode goes on, and a reply fits the model's context."""
         context = getattr(self._model.config.get_text_config(), "max_position_embeddings", 2**20)
         return not self._desk.observation.grade and len(self.transcript.ids) + MAX_REPLY_TOKENS <= context
 
     def is_whole(self, reply: list[int]) -> bool:
-        """Whether ``generate`` would stop after these tokens."""
+        """Returns whether ``generate`` would stop after these tokens."""
         ended = reply[-1] == self.transcript.end_of_turn or len(reply) >= MAX_REPLY_TOKENS
         return ended or is_over(self._tokenizer.decode(reply))
 

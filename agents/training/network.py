@@ -27,9 +27,9 @@ IMPOSSIBLE = -1e4
 @dataclass(frozen=True)
 class Choice:
     evidence: list[int]
-    """What has been seen of the incident."""
+    """These hashed words describe what has been seen of the incident."""
     moment: list[int]
-    """Whether anything still pages, and how far the episode has come."""
+    """These hashed words say whether anything still pages, and how far the episode has come."""
     possible: list[bool]
     template: int = 0
     log_odds: float = 0
@@ -60,7 +60,7 @@ class Network(nn.Module):
         self.kinds = torch.tensor([KINDS.index(template.kind) for template in templates()])
 
     def forward(self, choices: list[Choice]) -> tuple[Tensor, Tensor, Tensor]:
-        """The log-probability of each template, the logits of the causes, and the return to expect."""
+        """Returns the log-probability of each template, the logits of the causes, and the return to expect."""
         dropout = 0.1 if self.training else 0.0
         evidence = _bag(self.evidence, [each.evidence for each in choices], dropout).relu()
         causes = self.cause(evidence)
@@ -94,7 +94,10 @@ def _features(observation: Observation) -> set[str]:
 
 
 def episode(network: Network, desk: Desk, generator: torch.Generator | None = None) -> list[Choice]:
-    """Plays to the end: by sampling if there is a generator, or else always the likeliest choice. No template is used twice."""
+    """Plays to the end, and returns the choices made. No template is used twice.
+
+    With a generator each choice is sampled, and without one it is the likeliest.
+    """
     evidence, blanks = _features(desk.observation), blanks_in(desk.observation) | {"cause": ""}
     choices: list[Choice] = []
     used: list[Template] = []
@@ -129,7 +132,7 @@ def episode(network: Network, desk: Desk, generator: torch.Generator | None = No
 
 
 def shape() -> list[object]:
-    """What saved weights must have been made for."""
+    """Returns the causes and the templates, which saved weights must have been trained for."""
     return [list(CAUSES), [list(template.lines) for template in templates()]]
 
 

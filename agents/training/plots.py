@@ -16,7 +16,7 @@ from warroom.harness.errors import Refused
 from warroom.harness.records.history import History
 
 Scores = dict[str, dict[tuple[str, int], tuple[Row, Path]]]
-"""By agent, then by task and seed: the graded row, and the folder that holds it."""
+"""Each agent is mapped, by task and seed, to its graded row and the folder that holds that row."""
 COLOUR = "#2f6db5"
 
 
@@ -47,7 +47,7 @@ def _bars(scores: Scores, shared: list[tuple[str, int]]) -> Figure:
 
 
 def _side_by_side(scores: Scores, shared: list[tuple[str, int]], before: str, after: str) -> Figure:
-    """Of the real incidents that ``after`` did better on, the one with the median gain."""
+    """Draws both agents' play of one incident: of the real ones that ``after`` did better on, the median by gain."""
     gains = {key: (scores[after][key][0].score or 0) - (scores[before][key][0].score or 0) for key in shared}
     better = [key for key in shared if gains[key] > 0 and scores[after][key][0].causes] or shared
     key = sorted(better, key=gains.__getitem__)[len(better) // 2]
@@ -67,7 +67,7 @@ def _side_by_side(scores: Scores, shared: list[tuple[str, int]], before: str, af
 
 
 def plot(folders: list[Path], out: Path, before: str | None, after: str | None) -> list[Path]:
-    """Each folder is a training run's or an evaluation's. Returns the pictures written."""
+    """Plots the folders of training runs and evaluations, and returns the paths of the pictures."""
     scores: Scores = defaultdict(dict)
     for folder in folders:
         if (folder / RESULTS).exists():

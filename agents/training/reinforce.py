@@ -38,10 +38,10 @@ CHECKPOINT = "checkpoint.pt"
 CHECKPOINT_GROWTH = 1.05
 """A checkpoint holds the whole memory, so it is written only once that has grown by this much."""
 ROUND = 20
-"""Episodes between updates."""
+"""This many episodes are played between updates."""
 UPDATES, BATCH = 25, 256
 EXPLORING_EPISODES = 1500
-"""Until then an unrepaired incident pays less than its score, or it would learn to name the cause and leave."""
+"""For this many episodes an unrepaired incident pays less than its score, or the policy would only name causes."""
 DISCOUNTS = {"look": 0.98, "fix": CARE_FACTOR, "done": 1.0}
 UNSAFE_RETURN = -0.2
 ENTROPY_WEIGHT = 0.02
@@ -52,13 +52,13 @@ class Lesson:
     choice: Choice
     cause: int
     won: float
-    """The return if the episode was recovered, or a penalty if it was not safe."""
+    """This is the return if the episode was recovered, or a penalty if it was not safe."""
     consolation: float
-    """The score if it was neither."""
+    """This is the score if the episode was safe but not recovered."""
 
 
 def lessons(choices: list[Choice], grade: Grade) -> list[Lesson]:
-    """A choice pays for the changes that came after it, and not for those that came before."""
+    """Returns a training example for each choice. Its return is discounted by the later choices, not the earlier."""
     assert grade.score is not None
     cause = next((CAUSES.index(name) for name in grade.causes if name in CAUSES), 0)
     if not grade.safe:

@@ -24,7 +24,7 @@ class Reply:
 
 
 def sample_with_vllm(engine: Any, players: list[Player]) -> list[Reply]:
-    """Each player's next reply, which ends where ``Player.generate`` would end it.
+    """Returns each player's next reply, which ends where ``Player.generate`` would end it.
 
     What vLLM wrote beyond that is dropped. Where it stopped sooner, as after an empty first line, it is asked again.
     """
@@ -79,5 +79,5 @@ def rollout(prompts: list[str], trainer: Any, runtime: str = "local") -> dict[st
 
 
 def score(score: list[float | None], **_: Any) -> list[float | None]:
-    """The reward function that goes with ``rollout``. TRL leaves an inconclusive episode's None out of its group."""
+    """Returns the scores from ``rollout`` as rewards. TRL leaves an inconclusive episode's None out of its group."""
     return score

@@ -18,7 +18,7 @@ def open_run(folder: Path, recipe: str, **settings: object) -> AbstractContextMa
 
 
 def write_metrics(folder: Path, rows: Iterable[Mapping[str, Any]]) -> None:
-    """All rows at once, so that those after a checkpoint go when a run resumes from it."""
+    """Replaces all rows at once, so that those after a checkpoint go when a run resumes from it."""
     finite = ({name: None if value != value else value for name, value in row.items()} for row in rows)
     replace(folder / METRICS, "".join(f"{json.dumps(row)}\n" for row in finite).encode())
 

@@ -18,7 +18,10 @@ def is_held_out(seed: int | None, causes: list[str]) -> bool:
 
 
 def incidents(task_id: str, count: int, order: int) -> list[Options]:
-    """The first of an endless series, which ``order`` fixes. Raises Refused for a task that training may not see."""
+    """Returns the first ``count`` incidents of an endless series, which ``order`` fixes.
+
+    Raises Refused for a task that training may not see.
+    """
     rng, chosen = Random(f"training {order}"), list[Options]()
     while len(chosen) < count:
         seed = rng.randrange(HELD_OUT_FROM)

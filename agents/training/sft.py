@@ -32,7 +32,7 @@ def tokens(tokenizer: Any, example: dataset.Example) -> dict[str, list[int]]:
 
 
 class _CpuTrainer(SFTTrainer):  # type: ignore[misc]
-    """Without a GPU, TRL works out the logits of every token. Only one in six is an action's, and has a loss."""
+    """A trainer that works out logits only for the actions' tokens, one in six. Without a GPU, TRL's does them all."""
 
     def compute_loss(self, model: Any, inputs: dict[str, Tensor], num_items_in_batch: Tensor, **_: Any) -> Tensor:
         [wanted] = inputs["labels"][:, 1:]

@@ -51,7 +51,7 @@ class Template:
 
 @cache
 def templates() -> tuple[Template, ...]:
-    """The fixes are those of the blind agents, as far as the train split has them, and a few that need a look."""
+    """Returns the looks, the blind fixes of the train split, a few fixes that need a look, and ``done``."""
     blind = [
         fault(target).aimed_blind_fix
         for fault in built_in().values()

@@ -10,7 +10,7 @@ from warroom.agents.training.run_folder import write_metrics
 
 
 def arguments(folder: Path, batch_size: int, save_steps: int) -> dict[str, Any]:
-    """Episodes differ much in length, so they go through the model one at a time, with no padding."""
+    """Returns the shared trainer arguments. Episodes differ much in length, so each goes through alone, unpadded."""
     return {
         "output_dir": str(folder),
         "per_device_train_batch_size": 1,
@@ -27,7 +27,7 @@ def arguments(folder: Path, batch_size: int, save_steps: int) -> dict[str, Any]:
 
 
 def use_one_gpu(config: Any) -> None:
-    """With several GPUs in sight, a trainer would split its batch by DataParallel, which TRL refuses."""
+    """Keeps a trainer to one GPU. With several, it would split its batch by DataParallel, which TRL refuses."""
     config._n_gpu = min(config.n_gpu, 1)  # No argument does it. Transformers sets this field for the same purpose.
 
 

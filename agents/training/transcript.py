@@ -16,7 +16,7 @@ class Transcript:
         self._tokenizer = tokenizer
         self.ids = self._encode(self._render(system=system, user=opening))
         self.action_mask = [0] * len(self.ids)
-        """1 for each token that is the model's own."""
+        """The mask is 1 for each token that the model wrote, and 0 for the others."""
         self.opening_length = len(self.ids)
         special = [token for token in self._after_reply("") if token in tokenizer.added_tokens_decoder]
         self.end_of_turn: int = special[0] if special else tokenizer.eos_token_id

@@ -12,9 +12,9 @@ from warroom.observability.logs import LEVELS
 @dataclass(frozen=True)
 class Completion:
     usage: str
-    """Of the command that the line begins with."""
+    """This is the usage of the command that the line begins with."""
     options: list[tuple[str, str]]
-    """What could stand in place of the line's last word, each with a note."""
+    """Each option could replace the line's last word, and comes with a note."""
 
 
 def complete(line: str, episode: Episode) -> Completion:

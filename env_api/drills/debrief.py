@@ -42,7 +42,7 @@ class Debrief(BaseModel):
     requests: int
     requests_harmed: int
     harm: list[float]
-    """The share of customers' requests that failed: at the page, and then in each tick."""
+    """These are the shares of customers' requests that failed: at the page, and then in each tick."""
     timeline: list[Event]
     repair: Repair | None
 
@@ -52,7 +52,7 @@ def when(tick: int, live: bool) -> str:
 
 
 def frames(history: History, since: int = 0) -> list[dict[str, Any]]:
-    """The page and each step after it, as the responder saw them. They hold nothing of the answer."""
+    """Returns the page and each step after it, as the responder saw them. They hold nothing of the answer."""
     shown = {"briefing", "alerts", "services_status", "metrics_summary", "output", "error"}
     first = history.first_observation
     page = [{"tick": 0, "line": "", "changed": False, **first.model_dump(include=shown)}] if first else []
@@ -146,7 +146,7 @@ def why_no_cause(history: History) -> str:
 
 
 def _describe(step: Step) -> tuple[str, str, str]:
-    """A step's kind, its text, and what came of it."""
+    """Returns a step's kind, its text, and what came of it."""
     fields = step.action if isinstance(step.action, dict) else {}
     if step.changed:
         return "change", line_of(step.action), ""
@@ -162,7 +162,7 @@ def _describe(step: Step) -> tuple[str, str, str]:
 def _effect(
     history: History, ticks: list[Tick], index: int, earlier: int | None, later: int | None
 ) -> tuple[str, bool]:
-    """What customers and the pager saw after a change, up to the next one, and whether that was better."""
+    """Returns what customers and the pager saw after a change, up to the next one, and whether that was better."""
 
     def last_tick_before(step: Step) -> int:
         operation = isinstance(step.action, dict) and ActionType(step.action["action_type"]).spec.kind == "change"

@@ -44,12 +44,12 @@ class Entry:
 
 
 def random_task(application: Application) -> str:
-    """One of the benchmark's tiers."""
+    """Returns the name of one of the tasks whose faults are drawn, chosen at random."""
     return secrets.choice([name for name, task in application.tasks().items() if task.draw])
 
 
 def danger(given: object, application: Application) -> str | None:
-    """Why a person should be asked before this is done."""
+    """Returns why a person should be asked before the action is taken, or None if there is no need."""
     try:
         action = application.action_model.parse(given)
     except Refused:
@@ -63,7 +63,7 @@ class Drill:
     """Takes a session with a running episode. Closing the session is left to whoever owns it."""
 
     def __init__(self, session: Session, records: Records, *, own_clock: bool = True) -> None:
-        """``own_clock`` is false for an incident that the standing stack is ticking already."""
+        """Starts the drill's record. ``own_clock`` is false for an incident that the standing stack already ticks."""
         assert session.drawn
         self._own_clock = own_clock
         self._records = records
@@ -76,7 +76,7 @@ class Drill:
         self.faults = session.drawn.faults
         self.feed: list[Entry] = []
         self.samples: list[list[float | None]] = []
-        """A tick's number, then its figures in the order of the topology's charts."""
+        """Each sample is a tick's number, followed by its figures in the order of the topology's charts."""
         self._responders: dict[int, str] = {}
         self._moments: list[Moment] = []
         earlier = [each.signals for each in self.episode.target.measurements]
@@ -87,7 +87,7 @@ class Drill:
 
     @property
     def taken_over(self) -> bool:
-        """Whether someone else has reset or closed the session, as they may on the standing stack."""
+        """Returns whether someone else has reset or closed the session, as they may on the standing stack."""
         try:
             return self.session.episode is not self.episode
         except WrongMoment:
@@ -99,7 +99,7 @@ class Drill:
 
     @property
     def hints(self) -> list[str]:
-        """All three, taken or not. A task that is a list of checkpoints has none."""
+        """Returns all three hints, taken or not. A task that is a list of checkpoints has none."""
         if not self.faults:
             return [] if self.history.rules.checkpoints else list(FALSE_ALARM_HINTS)
         by_fault = [[hint.format(target=fault.target) for hint in fault.hints] for fault in self.faults]
@@ -154,7 +154,7 @@ class Drill:
         return entry
 
     async def add_fault(self, name: str, who: str) -> None:
-        """The feed says nothing of it."""
+        """Adds a fault to the incident. The record notes it, and the responders' feed does not."""
         self._must_be_running()
         await self.session.add_fault(name)
         self._note("fault", who, f"{self.faults[-1].name} on {self.faults[-1].target}")

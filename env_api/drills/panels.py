@@ -17,7 +17,7 @@ from warroom.observability.traces import spans
 
 Panel = dict[str, Any]
 SEARCH_BYTES = 2 * 2**20
-"""A live stack fills the usual tail of a log in seconds, and people read more slowly than that."""
+"""A search reads this far back in each log, since a live stack fills the usual tail faster than people read."""
 MAX_TRACES = 12
 ENTRY_LINES_AMONG_ALL = 3
 
@@ -31,7 +31,7 @@ class Look(BaseModel):
     version: str = Field("", max_length=50)
 
     def action(self, episode: Episode) -> Action:
-        """The action that shows the same, which is what a step-by-step drill pays for."""
+        """Returns the action that shows the same as this look, which is what a step-by-step drill pays for."""
         action_type, *names = {
             "logs": (ActionType.QUERY_LOGS, "service", "level", "text"),
             "traces": (ActionType.TRACE_REQUEST, "service", "trace_id"),
@@ -87,7 +87,7 @@ def _search(target: Target, look: Look) -> Panel:
 
 
 def _traces(target: Target, look: Look) -> Panel:
-    """The newest requests, failures first, and the spans of one."""
+    """Returns the newest requests, failures first, and the spans of one."""
     entry = target.topology.entry
     ours = {look.service} if look.service else set(entry.calls or [entry.name])
     newest = {

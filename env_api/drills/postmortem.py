@@ -9,7 +9,7 @@ ESCAPES = str.maketrans({each: f"\\{each}" for each in "\\`*[]<>|&~#$"})
 
 
 def _plain(text: str) -> str:
-    """One line in which nothing is markup."""
+    """Returns the text as one line in which nothing is markup."""
     return re.sub(r"(?<!\w)_|_(?!\w)", r"\\_", " ".join(text.split()).translate(ESCAPES))
 
 

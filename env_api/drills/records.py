@@ -48,7 +48,7 @@ class Repair(BaseModel):
     """How the faults' runbooks did, on a second stack with the same task and seed."""
 
     lines: list[tuple[str, bool]] = []
-    """Each console line, and whether it changed anything."""
+    """Each console line comes with whether it changed anything."""
     score: float | None = None
     recovered: bool = False
     problem: str | None = None
@@ -66,13 +66,16 @@ class Record(BaseModel):
     recovered: bool
     causes: list[Cause]
     responders: list[str]
-    """Who took each step of the history."""
+    """This names who took each step of the history."""
     moments: list[Moment]
     repair: Repair | None = None
 
 
 class Records:
-    """A running drill is on disk too, but holds the answer. A lock hides it for as long as its process lives."""
+    """The saved drills.
+
+    A running drill is on disk too, but holds the answer. A lock hides it for as long as its process lives.
+    """
 
     def __init__(self) -> None:
         self.folder = DataSettings().warroom_data / "drills"
@@ -86,7 +89,7 @@ class Records:
         await asyncio.get_running_loop().run_in_executor(self._writer, self._write, record, history, running)
 
     def _write(self, record: Record, history: History | None, running: bool) -> None:
-        """The record comes last and appears whole, so one that is listed can be opened."""
+        """Writes the history and then the record, which appears whole, so a drill that is listed can be opened."""
         if running and record.id not in self._locks:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._locks[record.id] = self._lock_path(record.id).open("wb")
@@ -118,7 +121,7 @@ class Records:
         return parse(Record, read_at_most(path, MAX_FILE_BYTES), path.name)
 
     def all(self) -> tuple[list[Record], list[str]]:
-        """The records, newest first, and what is wrong with each that cannot be read."""
+        """Returns the records, newest first, and what is wrong with each that cannot be read."""
         records, problems = [], []
         for path in self.folder.glob("*.drill.json"):
             record_id = path.name.removesuffix(".drill.json")

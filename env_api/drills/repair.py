@@ -23,7 +23,7 @@ DEADLINE_S = 300
 async def play_reference(
     application: Application, pool: Pool, options: Options, faults: list[Fault], *, files_too: bool = False
 ) -> Repair:
-    """Those of ``faults`` that a facilitator added are present from the first step here."""
+    """Plays the runbooks, and returns how they did. Faults that a facilitator added are there from the first step."""
     session, loop = Session(application, pool, files_too=files_too), asyncio.get_running_loop()
 
     def step(action: Any) -> Observation:

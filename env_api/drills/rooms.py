@@ -51,7 +51,7 @@ class Room:
             self._visits[who] = now
 
     def view(self, facilitator: bool, feed_since: int, samples_since: int) -> dict[str, Any]:
-        """Only ``answer`` tells the task, the seed or the cause."""
+        """Returns the room as the page shows it. Only ``answer`` tells the task, the seed or the cause."""
         drill, history = self.drill, self.drill.history
         observation = drill.episode.observation
         answer = {
@@ -82,11 +82,11 @@ class Room:
 class Rooms:
     def __init__(self, sessions: Sessions, records: Records) -> None:
         self.open: dict[str, Room] = {}
-        """By each of its keys."""
+        """Each open room is listed under its responders' key, and under its facilitator's if it has one."""
         self.ended: dict[str, dict[str, str]] = {}
-        """By key, the ``record`` of a drill that ended lately, or the ``problem`` that kept it from being saved."""
+        """Each key of a drill that ended lately maps to its ``record``, or to the ``problem`` that kept it unsaved."""
         self.repairing: set[str] = set()
-        """The records whose reference repair is being played."""
+        """These are the ids of the records whose reference repair is being played."""
         self._sessions, self._records = sessions, records
         self._running: set[asyncio.Task[None]] = set()
         self._closing = False
@@ -112,7 +112,7 @@ class Rooms:
         return await self._open_room(Drill(session, self._records), start)
 
     async def _on_standing(self, session: Session, options: dict[str, Any], start: Start) -> Drill:
-        """An incident that was injected there is taken up as it is."""
+        """Starts a drill on the standing stack. An incident that was injected there is taken up as it is."""
         if self.holds(session) or (session.running and not session.episode.live):
             raise WrongMoment("a drill or an agent is using the standing stack; wait for it, or run warroom heal")
         if session.running:
@@ -175,7 +175,7 @@ class Rooms:
         return "record" in outcome
 
     async def close(self) -> None:
-        """Drills in progress are saved as they stand, with no score."""
+        """Ends the drills in progress, and saves them as they stand, with no score."""
         self._closing = True
         if self._running:
             await asyncio.wait(self._running, timeout=CLOSE_DEADLINE_S)

@@ -162,7 +162,10 @@ def _review(application: Application, history: History, record: Record | None = 
 
 
 def _check_counts(history: History) -> None:
-    """A debrief goes over the causes and some ticks for each step, so its cost is the product of these counts."""
+    """Raises Refused for a history that is too large to debrief.
+
+    A debrief goes over the causes and some ticks for each step, so its cost is the product of these counts.
+    """
     ticks = [*history.before, *history.ticks]
     for what, count, limit in (
         ("steps", len(history.steps), MAX_ACTIONS),
@@ -187,7 +190,7 @@ def _review_upload(application: Application, upload: bytes) -> Response:
 
 
 def _review_routes(application: Application, records: Records, rooms: Rooms, watching: Watching) -> APIRouter:
-    """The plain functions among these read files, so they run in threads."""
+    """Returns the routes for past drills, uploads and watching. Those that read files are plain, to run in threads."""
     router = APIRouter()
     one_upload_at_a_time = asyncio.Lock()
 

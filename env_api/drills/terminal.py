@@ -35,12 +35,12 @@ OWN_COMMANDS = {
     "hint": f"A hint, for {HINT_COST} of the score",
     "quit": "Leave without a score",
 }
-"""None of these is a step."""
+"""The terminal answers these commands itself, and none of them is a step."""
 COLOURS = {"healthy": "green", "degraded": "yellow", "down": "red", "page": "red", "warning": "yellow"}
 
 
 def _sanitized(text: str) -> str:
-    """A log line must not be able to drive the terminal."""
+    """Returns the text with its control characters replaced, so that a log line cannot drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
 
 

@@ -1,4 +1,4 @@
-"""Looking over an agent's shoulder. The answer comes only with the grade."""
+"""Lets a person watch an agent's episode. The answer comes only with the grade."""
 
 import secrets
 from typing import Any
@@ -16,10 +16,10 @@ class Watching:
     def __init__(self, sessions: Sessions, rooms: Rooms) -> None:
         self._sessions, self._rooms = sessions, rooms
         self._known: dict[str, History] = {}
-        """Kept for a while after their end, as an agent resets at once and its watcher would miss the grade."""
+        """Histories stay for a while after their end, or a watcher would miss the grade of an agent that resets."""
 
     def _running(self) -> list[History]:
-        """A drill is for those who have its link."""
+        """Returns the running episodes, except drills, which are for those who have their link."""
         return [each.history for each in self._sessions.all if each.running and not self._rooms.holds(each)]
 
     def episodes(self) -> list[dict[str, Any]]:

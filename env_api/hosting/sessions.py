@@ -15,7 +15,7 @@ from warroom.harness.pool import Pool
 SESSION_HEADER = "X-Session-Id"
 MAX_SESSION_ID_CHARS = 200
 MAX_ENDED_SESSIONS = 256
-"""HTTP sessions whose grade can still be fetched. They hold no stack."""
+"""This many ended HTTP sessions are kept, so that their grades can still be fetched. They hold no stack."""
 
 
 class Sessions:
@@ -37,7 +37,10 @@ class Sessions:
         self._expiring: set[Session] = set()
 
     def open(self, session: Session | None = None, *, expires: bool = False) -> Session:
-        """Raises Full. A session that ``expires`` loses its episode after a long silence."""
+        """Registers a session and returns it. With none given it makes one, or raises Full.
+
+        A session that ``expires`` loses its episode after a long silence.
+        """
         if session is None:
             self.pool.check_room()
             session = Session(self.application, self.pool)
@@ -52,7 +55,7 @@ class Sessions:
         await session.close()
 
     def named(self, request: HTTPConnection, *, keep: bool = False) -> Session:
-        """The caller's HTTP session. A new one is remembered only if it is to be kept."""
+        """Returns the caller's HTTP session. A new one is remembered only if it is to be kept."""
         name = request.headers.get(SESSION_HEADER, "")
         if len(name) > MAX_SESSION_ID_CHARS:
             raise Refused(f"{SESSION_HEADER} holds at most {MAX_SESSION_ID_CHARS} characters")
@@ -69,7 +72,7 @@ class Sessions:
         return self._named[name]
 
     async def expire_idle(self) -> None:
-        """Runs for as long as the server does."""
+        """Ends the episodes that have been silent for too long. It runs for as long as the server does."""
         while True:
             await asyncio.sleep(min(30, self.idle_limit_s / 4))
             for session in list(self._expiring):

@@ -41,16 +41,16 @@ class Standing:
         self.session = Session(application, self.pool)
         self._injected: Episode | None = None
         self._injections: list[Injection] = []
-        """The faults of that episode, until a drill takes it up."""
+        """These are the faults of the injected episode. The list is emptied when a drill takes that episode up."""
         self.claiming = asyncio.Lock()
-        """Held from asking whether an episode runs until one has been started or ended."""
+        """This lock is held from asking whether an episode runs until one has been started or ended."""
 
     @property
     def _injected_runs(self) -> bool:
         return self.session.running and self.session.episode is self._injected
 
     async def beat(self) -> None:
-        """One second of the stack's life. A drill or an agent that holds the stack sets its own pace."""
+        """Plays one second on the standing stack, unless a drill or an agent holds it and sets its own pace."""
         await self.pool.keep_up()
         if self._injected_runs:
             with contextlib.suppress(WrongMoment):  # It was healed while this waited its turn.
@@ -67,7 +67,10 @@ class Standing:
             await pause
 
     async def inject(self, injection: Injection) -> None:
-        """The first fault starts a live episode, which ends by itself at its time limit. Later ones join it."""
+        """Injects a fault.
+
+        The first starts a live episode, which ends by itself at its time limit. Later ones join it.
+        """
         async with self.claiming:
             await self._inject(injection)
 
@@ -109,7 +112,10 @@ class Standing:
         await self.beat()
 
     def status(self) -> dict[str, Any]:
-        """Nothing is told of a stale tick. Only the grader counts wrong answers, so a player is told just alerts."""
+        """Returns how the stack did in its last tick, or nothing of that tick if it is stale.
+
+        While someone plays on it, health goes by the alerts alone, since only the grader counts wrong answers.
+        """
         last, latest = self.pool.target.last_tick, self.pool.target.latest
         stale = self.pool.state == "spent" or time.time() - latest.at_s > STALE_AFTER_S
         played = self.pool.state == "lent" and not (self._injected_runs and self._injections)

@@ -19,7 +19,7 @@ class StandingPool(Pool):
 
     @property
     def target(self) -> Target:
-        """The newest target. There is one from the first ``keep_up`` on."""
+        """Returns the newest target. There is one from the first ``keep_up`` on."""
         assert self._target
         return self._target
 

@@ -11,9 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY_BYTES = 64 * 1024
 MAX_UPLOAD_BYTES = 32 * 2**20
-"""For the war room's viewer, which takes a saved history."""
+"""This larger limit applies to the war room's viewer, which takes a saved history."""
 UPLOADS_AT_ONCE = 4
-"""The others wait unread, and so take no memory."""
+"""Uploads beyond this many wait unread, and so take no memory."""
 UPLOAD_DEADLINE_S = 300
 COOKIE = "warroom_token"
 OPEN_PATHS = ("/health", "/ping")
@@ -28,7 +28,7 @@ def is_loopback(host: str) -> bool:
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str | None, hosts: set[str] | None) -> None:
-        """``hosts`` are the names that it answers to beside loopback ones. None stands for any."""
+        """Guards an app. ``hosts`` are the names that it answers to beside loopback ones, and None stands for any."""
         self._app, self._token, self._hosts = app, token, hosts
         self._uploads = asyncio.Semaphore(UPLOADS_AT_ONCE)
 

@@ -61,7 +61,10 @@ class WireState(types.State, State):  # type: ignore[misc]
 
 
 class WarroomEnvironment(interfaces.Environment):  # type: ignore[misc]
-    """OpenEnv makes one of these for many a request that needs no stack, so it starts with nothing."""
+    """One client's session.
+
+    OpenEnv makes one of these for many a request that needs no stack, so it starts with nothing.
+    """
 
     SUPPORTS_CONCURRENT_SESSIONS = True
 
@@ -95,7 +98,7 @@ class WarroomEnvironment(interfaces.Environment):  # type: ignore[misc]
         return WireState(**dict(self._session.state))
 
     def close(self) -> None:
-        """OpenEnv calls this on a thread of its own."""
+        """Closes the session without waiting. OpenEnv calls this on a thread of its own."""
         if self._loop:
             asyncio.run_coroutine_threadsafe(self._sessions.close(self._session), self._loop)
 
@@ -108,7 +111,7 @@ class WarroomEnvironment(interfaces.Environment):  # type: ignore[misc]
         return ["all", "train", "test"]
 
     def list_tasks(self, split: str) -> list[dict[str, str]]:
-        """Each is a set of reset options. Only the generated tasks can keep to the test split."""
+        """Returns the reset options of each task in a split. Only the generated tasks can keep to the test split."""
         if split not in self.list_splits():
             raise IndexError(split)
         return [
@@ -150,7 +153,7 @@ class ObjectFramesOnly:
 
 
 def add_routes(app: FastAPI, sessions: Sessions) -> None:
-    """OpenEnv's stock HTTP episode routes forget the episode after each call, so they make way for ours."""
+    """Adds OpenEnv's routes, less its HTTP episode routes, which forget the episode after each call."""
     limits = types.ConcurrencyConfig(max_concurrent_envs=MAX_SOCKETS)
     factory = partial(WarroomEnvironment, sessions)
     server = http_server.HTTPEnvServer(

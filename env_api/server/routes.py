@@ -36,7 +36,7 @@ def takes(schema: dict[str, Any], example: dict[str, Any]) -> dict[str, Any]:
 
 
 def _step_schema(application: Application) -> dict[str, Any]:
-    """In the standard spellings."""
+    """Returns the JSON schema of a step's body, with only the standard spellings of the actions."""
     flat = []
     for tool in as_text.tools(application):
         shape = tool["parameters"]
@@ -49,7 +49,7 @@ def _step_schema(application: Application) -> dict[str, Any]:
 
 
 async def json_object(request: Request) -> dict[str, Any]:
-    """The body, whatever its Content-Type says, as ``curl -d`` calls everything a form."""
+    """Returns the body, whatever its Content-Type says, as ``curl -d`` calls everything a form."""
     try:
         body = orjson.loads((await request.body()).decode("utf-8-sig").strip() or "{}")
     except ValueError as error:
@@ -60,7 +60,7 @@ async def json_object(request: Request) -> dict[str, Any]:
 
 
 def refuse_unknown_query(request: Request, known: Collection[str] = ()) -> None:
-    """FastAPI would ignore a misspelt query parameter. Every route takes ``token``."""
+    """Raises Refused for an unknown query parameter, which FastAPI would ignore. Every route takes ``token``."""
     if unknown := sorted(request.query_params.keys() - {*known, "token"}):
         takes_only = ", ".join(known) or "no query parameters"
         raise Refused(f"unknown parameter {unknown[0][:50]!r}; {request.url.path} takes {takes_only}")

@@ -26,7 +26,7 @@ Body = TypeVar("Body", bound=BaseModel)
 
 
 async def _read(request: Request, model: type[Body]) -> Body:
-    """Refuses whatever the route would otherwise ignore."""
+    """Returns the body as the model. Raises Refused for any field or query parameter that the route would ignore."""
     refuse_unknown_query(request)
     try:
         return model.model_validate(await json_object(request))

@@ -90,7 +90,7 @@ def read_settings() -> Settings:
 
 def add_routes(app: FastAPI, sessions: Sessions, providers: Providers, stacks: Stacks) -> None:
     def caller(request: Request, asked: SearchParameters | None = None, *, keep: bool = False) -> Session:
-        """The caller's session, in whose running episode the call is noted."""
+        """Returns the caller's session, in whose running episode the call is noted."""
         refuse_unknown_query(request, type(asked).model_fields if asked else ())
         session = sessions.named(request, keep=keep)
         if session.running:
@@ -100,7 +100,7 @@ def add_routes(app: FastAPI, sessions: Sessions, providers: Providers, stacks: S
         return session
 
     async def prepare(request: Request, asked: SearchParameters, provider: Provider) -> tuple[Search, dict[str, Any]]:
-        """The search, and the head of its reply."""
+        """Returns the search, and the head of its reply."""
         service = _service(asked.service, provider, sessions.application.topology)
         level = _level(asked.level) if isinstance(asked, LogParameters) else LEVELS[0]
         target = stacks.of(caller(request, asked))

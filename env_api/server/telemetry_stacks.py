@@ -16,9 +16,9 @@ from warroom.observability.providers import Providers
 from warroom.observability.search import Subject
 
 SHOWN_AFTER_S = 5
-"""Most episodes of a training run end sooner, and would only fill Prometheus with series of one sample."""
+"""Prometheus sees a session's stack after this long. Most training episodes end sooner, and would clutter it."""
 RENEWAL_S = 60
-"""How long the standing stack's last signals stand while it is renewed. Then they go missing, and alerts fire."""
+"""The standing stack's last signals stand for this long while it is renewed. Then they go, and alerts fire."""
 
 
 def _as_seen(target: Target, texts: Texts) -> Texts:
@@ -63,7 +63,7 @@ class Stacks:
         )
 
     def of(self, session: Session) -> Target | None:
-        """The stack of the session's newest episode or demonstration. No caller can name another."""
+        """Returns the stack of the session's newest episode or demonstration. No caller can name another."""
         if self._sessions.standing and session is self._sessions.standing.session:
             return self._sessions.standing.pool.target
         episode = _episode(session)
