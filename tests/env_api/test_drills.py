@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from warroom.env_api.drills.drill import danger
+from warroom.faults.shop import SHOP
 from warroom.harness.grading.grade import grade
 from warroom.harness.records.history import History
 
@@ -186,5 +187,5 @@ def test_an_added_faults_ticket_is_shown_and_a_broken_character_breaks_no_view(s
 
 
 def test_a_person_is_asked_before_a_purge_of_the_queue_but_not_before_a_read():
-    asked = [danger(f"redis {command}") for command in ("LLEN queue:settlements", "DEL queue:settlements")]
+    asked = [danger(f"redis {command}", SHOP) for command in ("LLEN queue:settlements", "DEL queue:settlements")]
     assert asked == [None, "purging the queue"]
