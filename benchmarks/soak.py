@@ -68,7 +68,8 @@ def episode(number: int) -> str | None:
     agent = Agent("wrecker", wreck) if number % 2 else find_agent("random")
     options = Options(task_id="easy", seed=FIRST_SEED + number)
     try:
-        failure = play(agent, LocalClient("local"), options).history.failure
+        played = play(agent, LocalClient("local"), options)
+        failure = played.history.failure or played.crash
     except HarnessError as error:
         failure = str(error)
     return f"{agent.name}, seed {options.seed}: {failure}" if failure else None
