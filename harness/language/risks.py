@@ -46,7 +46,8 @@ def purge(topology: Topology) -> Risk:
 
 
 def purge_by_prefix(topology: Topology, prefix: str = "") -> Risk | None:
-    return purge(topology) if topology.queue_key.startswith(prefix.removesuffix("*")) else None
+    covers_a_queue = any(key.startswith(prefix.removesuffix("*")) for key in topology.queue_keys)
+    return purge(topology) if covers_a_queue else None
 
 
 def purge_by_command(topology: Topology, command: str) -> Risk | None:
@@ -55,7 +56,8 @@ def purge_by_command(topology: Topology, command: str) -> Risk | None:
     if verb in _READING_COMMANDS:
         return None
     one_message = verb in ("lrem", "lpush", "rpush", "lset") or (verb in ("lpop", "rpop") and len(words) == 1)
-    purges = verb.startswith("flush") or (topology.queue_key in words and not one_message)
+    names_a_queue = any(key in words for key in topology.queue_keys)
+    purges = verb.startswith("flush") or (names_a_queue and not one_message)
     return purge(topology) if purges else None
 
 

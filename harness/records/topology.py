@@ -61,7 +61,8 @@ class Topology:
     """These signals count resources, and may rise by no more than this during the hold."""
     implied_services: Mapping[str, str] = field(default_factory=dict)
     """Some other names of actions, such as ``restart_database``, mean this service if they name none."""
-    queue_key: str = ""
+    queue_keys: tuple[str, ...] = ()
+    """Queued work waits under these keys, so deleting one needs the manager's approval."""
     record_tables: tuple[str, ...] = ()
     """The manager never approves removing rows from these tables."""
 

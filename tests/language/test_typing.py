@@ -240,6 +240,8 @@ def test_the_schemas_are_the_same_in_every_process():
         ("redis SET note 'about queue:settlements'", False),
         ('clear-cache ""', True),
         ("clear-cache balance:", False),
+        ("clear-cache queue:deferred", True),
+        ("redis DEL queue:deferred", True),
         ("sql DO $$ BEGIN EXECUTE 'DEL' || 'ETE FROM payments'; END $$", True),
     ],
 )
@@ -260,7 +262,7 @@ def test_risk_is_judged_by_what_would_be_run(line, risky):
     ],
 )
 def test_the_manager_sees_a_removal_of_records_however_it_is_written(query, ruling):
-    oversight = Oversight()
+    oversight = Oversight(Action.topology)
     oversight.note_look(Action.parse("logs db"))
     assert oversight.rule(Action.parse(f"sql {query}"), "these rows are all junk", {}, False).startswith(ruling)
 
