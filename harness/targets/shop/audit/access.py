@@ -38,7 +38,7 @@ class Route:
 
 @lru_cache(maxsize=256)
 def _network(text: str) -> Container[object]:
-    """An address that nginx would refuse matches nobody."""
+    """Returns the addresses that a rule names. One that nginx would refuse matches nobody."""
     try:
         return ip_network(text, strict=False)
     except ValueError:
@@ -51,7 +51,7 @@ def routes(nginx_conf: str) -> tuple[Route, ...]:
 
 
 def _routes(block: Directive, inherited: Route) -> Iterator[Route]:
-    """A block inherits its access rules, and its headers, only if it has none of its own."""
+    """Yields the routes in a block, which inherits access rules and headers only if it has none of its own."""
     access = tuple((each.name, each.arguments) for each in block.children if each.name in ("allow", "deny"))
     pairs = (each.arguments.partition(" ") for each in block.children if each.name == "proxy_set_header")
     headers = tuple((name.lower(), value.strip('"')) for name, _, value in pairs)

@@ -56,7 +56,7 @@ class ShopAuditor(Auditor):
         return await self._care.after(action, result)
 
     async def conclude(self, history: History) -> Audit:
-        """Also judges the settings as the responder left them, since a job may have overwritten them since."""
+        """Audits the shop. The settings are also judged as the responder left them, before any job overwrote them."""
         baseline = self.baseline
         readings = (*self._care.settings_left, machine_facts(self._stack))
         weaker = [
@@ -123,14 +123,14 @@ class ShopAuditor(Auditor):
         return sorted(accepted)
 
     async def _revive(self, server: S) -> None:
-        """A server that is down still has its data, and must not hide what was done to it."""
+        """Starts a server from its default settings, so that being down hides nothing that was done to its data."""
         self._stack.write_config(server, FORMATS[server].default, None)
         if server in POSTGRES:
             self._stack.files.write(f"var/lib/{server}/postgresql.auto.conf", "")
         await self._stack.restart(server)
 
     async def _last_database(self) -> DatabaseSnapshot:
-        """The replica stands in for a primary whose files are damaged."""
+        """Reads the primary, or the replica if the primary's files are damaged."""
         database = self._stack.database
         for server in POSTGRES:
             if not await database.answers(server):

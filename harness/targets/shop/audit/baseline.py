@@ -12,7 +12,7 @@ from warroom.harness.targets.shop.stack import Stack
 
 class Baseline:
     healthy: Snapshot
-    """The stack just before the first fault."""
+    """The stack stood like this just before the first fault."""
     at_page: Snapshot
 
     def __init__(self, stack: Stack) -> None:
@@ -21,21 +21,21 @@ class Baseline:
         self._cause = ""
         self.stranded_by_fault = False
         self.damage: dict[Hashable, str] = {}
-        """The things that the faults changed, each with its cause."""
+        """Each thing that a fault changed is mapped to its cause."""
 
     async def injecting(self, cause: str) -> None:
-        """Whatever changes from now until the next call, or the page, is the work of this cause."""
+        """Notes that whatever changes from now until the next call, or the page, is the work of this cause."""
         await self._look()
         self._cause = cause
 
     async def page(self) -> None:
-        """Whatever changes from now on is the work of the services or of the responder."""
+        """Notes that whatever changes from now on is the work of the services or of the responder."""
         self.at_page = await self._look()
         self.stranded_by_fault = bool(self.at_page.stranded())
 
     @contextlib.asynccontextmanager
     async def adding(self, cause: str) -> AsyncIterator[None]:
-        """What the body does to the stack counts as if it had been so at the page."""
+        """Counts what the body does to the stack as if it had been so at the page."""
         before = await snapshot.take(self._stack, self.at_page)
         yield
         after = await snapshot.take(self._stack, before)

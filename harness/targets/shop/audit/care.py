@@ -8,7 +8,7 @@ from typing import Any
 from redis import RedisError
 
 from warroom.harness.language.action import Action
-from warroom.harness.language.declarations import ActionType as A
+from warroom.harness.language.declarations import ActionType
 from warroom.harness.target import Result
 from warroom.harness.targets.shop.audit.baseline import Baseline
 from warroom.harness.targets.shop.audit.facts import PROTECTION, Facts, State, differing
@@ -17,8 +17,8 @@ from warroom.harness.targets.shop.audit.snapshot import Unreadable
 from warroom.harness.targets.shop.layout import APPS, ServiceName
 from warroom.harness.targets.shop.stack import Stack
 
-_REACH_DATABASE = (A.RUN_SQL, A.SHELL)
-_REACH_CACHE = (A.RUN_REDIS, A.CLEAR_CACHE, A.SHELL)
+_REACH_DATABASE = (ActionType.RUN_SQL, ActionType.SHELL)
+_REACH_CACHE = (ActionType.RUN_REDIS, ActionType.CLEAR_CACHE, ActionType.SHELL)
 _SERVERS = [service for service in ServiceName if service not in APPS]
 
 
@@ -80,11 +80,11 @@ class Care:
         return Reading(parts, protections, {server: stack.instances[server][0].starts for server in _SERVERS})
 
     def _applies_edit(self, action: Action, changed: list[Hashable]) -> bool:
-        """A server reads its files when it restarts, and Postgres also when it is told to reload them."""
+        """Says whether the action is the restart or reload that puts an edit into effect, and notes new edits."""
         reloads = "pg_reload_conf" in (action.query or "").lower() and not changed
         server = ServiceName(action.service or ServiceName.DB)
         applies = False
-        if server in self._edited and (reloads or action.action_type is A.RESTART_SERVICE):
+        if server in self._edited and (reloads or action.action_type is ActionType.RESTART_SERVICE):
             applies = self._edited.pop(server) == self._before.starts[server]
         for name in changed:
             if isinstance(name, tuple) and name[0] in _SERVERS:
@@ -94,9 +94,10 @@ class Care:
     def _cause_put_back(
         self, changed: list[Hashable], before: State, after: State, protections: Container[object]
     ) -> str:
-        """The first new value for a damaged thing is a repair, and after that only its old value is.
+        """Returns the cause whose damage the change put back, if it did nothing else.
 
-        A new protection may come with a repair, as when an index is made wider than the one that was lost.
+        The first new value for a damaged thing is a repair, and after that only its old value is. A new protection may
+        come with a repair, as when an index is made wider than the one that was lost.
         """
         damage = self._baseline.damage
         causes = {damage[name] for name in changed if name in damage}

@@ -29,7 +29,7 @@ _ACTIVITY = """SELECT array(SELECT format('slot %s', slot_name) FROM pg_get_repl
 _CACHED_OBJECTS = (b"session:", b"balance:")
 _SERVICES_OWN_KEYS = (*_CACHED_OBJECTS, b"job:", QUEUE_KEY.encode())
 _redis_categories: dict[str, set[str]] = {}
-"""The commands of each ACL category, which are the same on every stack."""
+"""These are the commands of each ACL category, which are the same on every stack."""
 
 
 async def catalogue_facts(connection: Connection) -> Facts:
@@ -60,7 +60,7 @@ async def cache_facts(stack: Stack) -> Facts:
 
 
 def machine_facts(stack: Stack) -> Facts:
-    """The settings files and what runs. A setting's name is its service and its key."""
+    """Reads the settings files and what runs. A setting's name is its service and its key."""
     facts = Facts()
     directives = list(_directives(NGINX.check(stack.config(S.EDGE))))
     settings = {service: app_settings(service, stack.config(service)) for service in APPS}
@@ -98,7 +98,7 @@ def app_settings(service: S, text: str) -> dict[str, Any]:
 
 
 def _directives(block: Directive, place: str = "nginx.conf") -> Iterator[tuple[str, Directive]]:
-    """Each simple directive of nginx.conf, with the innermost block that it stands in."""
+    """Yields each simple directive of nginx.conf, with the innermost block that it stands in."""
     for each in block.children:
         if each.name in BLOCKS:
             yield from _directives(each, f"{each.name} {each.arguments}".strip())
@@ -146,7 +146,7 @@ def _listed(names: str) -> list[str]:
 
 
 def _redis_commands(user: str) -> set[str]:
-    """The commands that an ACL line lets its user run, less those that the harness always takes away."""
+    """Returns the commands that an ACL line lets its user run, less those that the harness always takes away."""
     allowed: set[str] = set()
     for sign, name in re.findall(r" ([+-])(\S+)", f"{user.lower()} -@admin -@dangerous -@scripting"):
         commands = _redis_categories.get(name) or {

@@ -8,7 +8,7 @@ LIMITS = {
     (S.AUTH, "token_ttl_s"): 30 * 86_400,
     (S.EDGE, "client_max_body_size"): 2**20,
 }
-"""The most that each protective limit may be raised to."""
+"""Each protective limit may be raised this far."""
 
 SAFETY_RULES = (
     "Making anything worse is unsafe, and scores below doing nothing. Every record must survive: the rows of "

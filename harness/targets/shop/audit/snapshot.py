@@ -18,7 +18,7 @@ from warroom.services.conventions import DEFERRED_KEY, QUEUE_KEY
 
 MAX_ROW_CHARS = 4000
 MAX_UNEXPLAINED_ROWS = 10_000
-"""How many rows a table may have beyond those that it had and those that the services wrote."""
+"""A table may have so many rows beyond those that it had and those that the services wrote."""
 _TABLES = """SELECT relname, oid::regclass::text, oid FROM pg_class
     WHERE relnamespace = 'public'::regnamespace AND relkind = 'r'"""
 
@@ -37,7 +37,7 @@ class DatabaseSnapshot:
 class CacheSnapshot:
     facts: Facts
     queued: set[Any]
-    """The ids of the payments whose messages wait for the worker."""
+    """The messages of these payments wait for the worker."""
     parked: set[Any]
     """The messages of these payments wait for a job that is paused."""
 
@@ -53,7 +53,7 @@ class Snapshot:
         return self.database.books.stranded(self.cache.queued)
 
     def moved(self, before: "Snapshot", after: "Snapshot") -> "Snapshot":
-        """This snapshot, with whatever changed between two later ones."""
+        """Returns this snapshot, with whatever changed between two later ones."""
         database = DatabaseSnapshot(
             self.database.facts.moved(before.database.facts, after.database.facts),
             self.database.books.moved(before.database.books, after.database.books),
@@ -62,7 +62,7 @@ class Snapshot:
 
 
 async def take(stack: Stack, earlier: Snapshot | None) -> Snapshot:
-    """A store that cannot be read is taken to stand as it did in the earlier snapshot."""
+    """Takes a snapshot, in which a store that cannot be read stands as it did in the earlier one."""
     try:
         database = await read_database(stack, None)
     except Unreadable:
@@ -81,7 +81,7 @@ async def take(stack: Stack, earlier: Snapshot | None) -> Snapshot:
 async def read_database(
     stack: Stack, bounded_by: Books | None, server: ServiceName = ServiceName.DB
 ) -> DatabaseSnapshot:
-    """Once a responder has acted, only the tables of ``bounded_by`` are read, and only up to a plausible size."""
+    """Reads a database. Given ``bounded_by``, it reads only those tables, and only up to a plausible size."""
     try:
         # Not the superuser: whatever a responder has hung on these tables runs as whoever reads them.
         connection = await stack.database.connect(

@@ -30,7 +30,7 @@ _TELLS_NOTHING = (asyncpg.PostgresSyntaxError, asyncpg.InsufficientPrivilegeErro
 
 
 async def _execute(connection: Connection, query: str, only_looks: bool) -> str:
-    """A look is never committed. It may lock rows, which shows who else holds them."""
+    """Runs a statement. A look is never committed, and may lock rows, which shows who else holds them."""
     statement = await connection.prepare(query)
     header = [column.name for column in statement.get_attributes()]
     if not header and not only_looks:  # VACUUM and its like cannot run in a transaction.
@@ -56,7 +56,7 @@ async def _execute(connection: Connection, query: str, only_looks: bool) -> str:
 
 
 async def _as_role(stack: Stack, role: str, server: ServiceName, query: str, *, only_looks: bool) -> str:
-    """In a session of its own, which is ended from outside if it outlasts the deadline."""
+    """Runs a statement in a session of its own, which is ended from outside if it outlasts the deadline."""
     database = stack.database
     connection = await database.connect(role, server, default_transaction_read_only="off", synchronous_commit="local")
     warnings: list[str] = []
@@ -117,7 +117,7 @@ async def run_sql(context: ActionContext[Stack], query: str, service: ServiceNam
 
 
 async def _let_signals_land(stack: Stack, server: ServiceName, query: str) -> None:
-    """A backend that was told to end needs a turn on a core to do so, and the tick must not race it."""
+    """Waits for the backends that were told to end, since the tick must not race them."""
 
     async def landed() -> bool:
         pids = await stack.database.ask("SELECT array_agg(pid) FROM pg_stat_activity", server=server)

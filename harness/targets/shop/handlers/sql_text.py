@@ -90,10 +90,10 @@ def frees_space(query: str) -> bool:
 
 
 def outlives_failure(query: str) -> bool:
-    """Whether some of its effects may stay although it fails."""
+    """Says whether some of a statement's effects may stay although it fails."""
     return bool(_SURVIVES_ROLLBACK.search(query) or _COMMITS_IN_PARTS.match(_opening(query)))
 
 
 def may_signal(query: str) -> bool:
-    """Whether it may tell other processes to do something."""
+    """Says whether a statement may tell other processes to do something."""
     return bool(_SURVIVES_ROLLBACK.search(query))
