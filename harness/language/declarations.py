@@ -168,7 +168,7 @@ class ActionType(StrEnum):
         "run_sql",
         "look or change",
         "sql",
-        "One SQL statement, on db or replica",
+        "One SQL statement, on the primary or on a named replica",
         (optional(SERVICE), Parameter("query", description="One SQL statement", form=Form.LINES)),
         applies_to="database",
         risk=risks.destructive_sql,
