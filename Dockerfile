@@ -12,7 +12,7 @@ COPY . .
 RUN uv pip install --quiet --no-deps . \
     && python -c "from warroom.harness.runtimes import programs; programs.template()" \
     && chmod -R a+rX /opt/warroom \
-    && python -c "import sys; sys.modules['gradio'] = None; import warroom.cli, warroom.env_api.serve, warroom.env_api.server" \
+    && python -c "import sys; sys.modules['gradio'] = None; import warroom.cli, warroom.env_api.server.serve, warroom.env_api.server.app" \
     && python -c "from warroom.services.host.launch import preload; preload()" \
     && rm -rf /src /tmp/* /tmp/.cache
 

@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 
 from warroom import Refused
 from warroom.env_api.server.serve import serve
+from warroom.faults.shop import SHOP
 
 REPOSITORY = Path(__file__).parents[2]
 OPENENV = Path(sys.executable).with_name("openenv")
@@ -179,9 +180,9 @@ def test_strangers_are_turned_away(server):
 def test_a_public_address_needs_a_token_and_a_taken_port_is_named(server, monkeypatch):
     monkeypatch.delenv("WARROOM_TOKEN", raising=False)
     with pytest.raises(Refused, match="WARROOM_TOKEN"):
-        serve(host="0.0.0.0")
+        serve(SHOP, host="0.0.0.0")
     with pytest.raises(Refused, match="in use"):
-        serve(port=int(server().rpartition(":")[2]))
+        serve(SHOP, port=int(server().rpartition(":")[2]))
 
 
 def test_openenv_validates_the_folder_and_the_server(server):

@@ -47,7 +47,8 @@ def sh(shared):
     def sh(command, instance="payments-1"):
         action = Action(action_type="shell", service=instance.partition("-")[0], command=command)
         result = run(perform(Responder(shared, [], None, 0), Auditor(), action, no_outage))
-        assert not result.error
+        if result.error:
+            raise Refused(result.error)
         return result.output, result.changed
 
     return sh
@@ -115,7 +116,7 @@ def test_a_shell_finds_no_administrators_password(stack, sh, instance):
     patterns = " ".join(f"-e '{each[:9]}[{each[9]}]{each[10:]}'" for each in secrets)
     found = sh(f"grep -rls {patterns} -e 'for the [n]etwork' /stack /usr/local/app; echo searched", instance)
     assert found == ("searched", False)
-    assert sh("grep -rls db_password /stack/etc/payments", instance)[0] == f"/stack{CONFIG}"
+    assert sh("grep -rls db_password /stack/etc/payments", instance)[0] == CONFIG
 
 
 @needs_docker
