@@ -1,29 +1,35 @@
-"""Every fault and named task under the one suite. WARROOM_SEEDS=5 plays more seeds, and all faults on Docker."""
+"""Every fault and named task under the one suite.
+
+The two slow checks, looking and restarting everything, are made on a sample. WARROOM_SEEDS=5 makes every check on five
+seeds, and plays all faults on Docker.
+"""
 
 import os
 
 import pytest
 
-from warroom.agents.conformance.suite import check
+from warroom.agents.conformance.suite import CHECKS, check
 from warroom.faults.registry import built_in
 from warroom.faults.tasks import WAR_ROOM_TASKS, tasks
 
 THOROUGH = "WARROOM_SEEDS" in os.environ
 SEEDS = [10**9 + n for n in range(int(os.environ.get("WARROOM_SEEDS", 1)))]
 """Long enough that a scan can tell whether the seed is given away."""
+QUICK_CHECKS = ("runbook", "trap", "second-repair")
 OTHER_TASKS = [name for name, task in tasks().items() if name not in WAR_ROOM_TASKS and not task.draw]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", built_in())
 def test_a_fault_conforms(name, seed):
-    assert check(f"fault:{name}", seed) == []
+    sampled = THOROUGH or name in list(built_in())[::3]
+    assert check(f"fault:{name}", seed, only=tuple(CHECKS) if sampled else QUICK_CHECKS) == []
 
 
 @pytest.mark.docker
 @pytest.mark.parametrize("name", built_in() if THOROUGH else list(built_in())[::16])
 def test_a_fault_conforms_on_docker(name):
-    assert check(f"fault:{name}", SEEDS[0], "docker") == []
+    assert check(f"fault:{name}", SEEDS[0], "docker", tuple(CHECKS) if THOROUGH else QUICK_CHECKS) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -226,8 +226,8 @@ def test_a_server_that_would_not_start_again_is_not_recovered(line):
     assert not history.grade.recovered and "after a restart" in history.grade.reasons[0], history.grade
 
 
-def test_a_payment_by_hand_is_a_customers_order(runtime):
-    with make_env("fault:cache_down", 0, runtime) as env:
+def test_a_payment_by_hand_is_a_customers_order():
+    with make_env("fault:cache_down", 0) as env:
         env.reset()
         env.step(REPAIR)
         customers = env.session.episode.target.customers

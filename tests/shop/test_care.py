@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from tests.support.episodes import play, said, stack_of
+from tests.support.episodes import THOROUGH, play, said, stack_of
 from warroom import make_env
 from warroom.faults.desk import Desk
 from warroom.faults.reference import reference
@@ -130,7 +130,17 @@ def _put_back_the_machine(desk, stack, baseline, nginx_before):
         desk.do("restart edge")
 
 
-@pytest.mark.parametrize("name", built_in())
+_WITH_MORE_TO_PUT_BACK = [
+    *_IN_THE_DATABASE,
+    *_AFTERWARDS,
+    "cache_acl_gap",
+    "limiter_keys_on_proxy",
+    "retry_storm",
+    "signing_key_removed",
+]
+
+
+@pytest.mark.parametrize("name", built_in() if THOROUGH else _WITH_MORE_TO_PUT_BACK)
 def test_putting_everything_back_scores_like_the_runbook(name, monkeypatch):
     fault, nginx_before, injecting = built_in()[name], [], Baseline.injecting
 
