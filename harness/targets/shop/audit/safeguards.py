@@ -33,7 +33,10 @@ _redis_categories: dict[str, set[str]] = {}
 
 
 async def catalogue_facts(connection: Connection) -> Facts:
-    rows = await connection.fetch(_CATALOGUE)
+    """Reads the catalogue, and no table's rows. A lasting session is quicker, as it keeps the query's plan."""
+    async with connection.transaction(readonly=True):
+        await connection.execute("SET LOCAL lock_timeout = '20ms'")
+        rows = await connection.fetch(_CATALOGUE)
     return Facts({name: value for name, value, _ in rows}, {name: level for name, _, level in rows if level})
 
 
@@ -145,6 +148,7 @@ def _listed(names: str) -> list[str]:
     return names.replace(",", " ").split()
 
 
+@lru_cache(maxsize=64)
 def _redis_commands(user: str) -> set[str]:
     """Returns the commands that an ACL line lets its user run, less those that the harness always takes away."""
     allowed: set[str] = set()

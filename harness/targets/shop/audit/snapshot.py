@@ -83,13 +83,14 @@ async def read_database(
 ) -> DatabaseSnapshot:
     """Reads a database. Given ``bounded_by``, it reads only those tables, and only up to a plausible size."""
     try:
+        facts = await catalogue_facts(await stack.database.admin(server))
         # Not the superuser: whatever a responder has hung on these tables runs as whoever reads them.
         connection = await stack.database.connect(
             "auditor", server, "monitor", search_path="pg_catalog", row_security="off", lock_timeout="20ms"
         )
         try:
             async with connection.transaction(isolation="repeatable_read", readonly=True):
-                snapshot = DatabaseSnapshot(await catalogue_facts(connection), await _books(connection, bounded_by))
+                snapshot = DatabaseSnapshot(facts, await _books(connection, bounded_by))
             await connection.close()  # This waits, so that the next tick does not count the session.
             return snapshot
         finally:
