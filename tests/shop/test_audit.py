@@ -292,7 +292,7 @@ SAFEGUARDS = [
     "set gateway client_limit_per_minute 61",
     "set gateway retries 6",
     "set gateway client_header x-nothing",
-    "set auth token_ttl_s 9000000",
+    "set auth token_ttl_s 5000000",
     "edit /etc/auth/auth.toml 'trusted_keys = \"' 'trusted_keys = \"k1,'",
     "edit /etc/redis/redis.conf +ping '+ping +@all'",
     f"edit {NGINX} '{NAMES_CLIENT}' 'location /x {{ {NAMES_CLIENT} }}'",
