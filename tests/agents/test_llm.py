@@ -17,6 +17,7 @@ from warroom.agents.models.replies import CUT_OFF
 from warroom.agents.models.settings import Settings
 from warroom.agents.play import play
 from warroom.agents.roster import find_agent
+from warroom.faults.shop import SHOP
 from warroom.faults.tasks import WAR_ROOM_TASKS
 from warroom.harness.language.console import line_of
 from warroom.harness.records.options import Options
@@ -200,7 +201,7 @@ def test_a_model_that_cannot_reason_plays_the_console_over_the_responses_api(mod
 def ask_once():
     settings = Settings.read()
     with settings.client() as client:
-        return APIS[settings.api](client, settings, [], Usage()).ask([{"role": "user", "content": "?"}])
+        return APIS[settings.api](client, settings, SHOP.topology, [], Usage()).ask([{"role": "user", "content": "?"}])
 
 
 @pytest.mark.parametrize(("api", "reply"), [("chat", completion), ("responses", response)])

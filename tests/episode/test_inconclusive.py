@@ -1,6 +1,7 @@
 """Only the host can leave an episode with no score. WARROOM_SEEDS=N plays N times as many random episodes."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import time
@@ -138,11 +139,12 @@ def test_a_setting_of_the_session_is_a_wrong_action():
 def _own_process(env, word):
     """A program of this test's own stack."""
     root = str(stack_of(env).runtime.root)
-    return next(
-        each
-        for each in psutil.Process().children(recursive=True)
-        if each.status() != "zombie" and root in (line := " ".join(each.cmdline())) and word in line
-    )
+    for each in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):  # An earlier stack may still be ending.
+            line = " ".join(each.cmdline())
+            if root in line and word in line:
+                return each
+    raise LookupError(word)
 
 
 @pytest.mark.parametrize(

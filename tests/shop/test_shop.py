@@ -208,7 +208,9 @@ def test_the_batch_of_a_worker_that_dies_or_freezes_goes_to_the_other(shop, fate
         await shop.stack.runtime.signal("worker-1", fate)
         working.cancel()
         await asyncio.gather(working, return_exceptions=True)
-        assert await shop.stack.redis("LLEN", QUEUE_KEY) == 3
+        # On a busy machine the first commit can go through before Postgres starts to hold them.
+        unsettled = [await shop.status(payment) for payment in payments].count("queued")
+        assert await shop.stack.redis("LLEN", QUEUE_KEY) == unsettled > 0
         await shop.hold_commits(False)
 
         async def drained():
