@@ -87,9 +87,10 @@ class ShopAuditor(Auditor):
         healthy, at_page, now = (each.books for each in three)
         harm = [*books.harm(healthy, at_page, now), *weakened(*(each.facts for each in three))]
         unrepaired = list(books.unrepaired(healthy, at_page, now))
-        if parked := at_end.stranded() & at_end.cache.parked:
+        unqueued = at_end.stranded()
+        if parked := unqueued & at_end.cache.parked:
             unrepaired.append(f"{len(parked)} payments wait for a job that is paused")
-        if stranded := at_end.stranded() - parked:
+        if stranded := unqueued - parked:
             blamed = unrepaired if self.baseline.stranded_by_fault else harm
             blamed.append(f"{len(stranded)} payments are neither settled nor queued")
         expected, charged = at_page.carried_to(now), now.charged_by_key()

@@ -14,6 +14,7 @@ from warroom.harness.targets.shop.audit.baseline import Baseline
 from warroom.harness.targets.shop.audit.facts import PROTECTION, Facts, State, differing
 from warroom.harness.targets.shop.audit.safeguards import activity, cache_facts, machine_facts
 from warroom.harness.targets.shop.audit.snapshot import Unreadable
+from warroom.harness.targets.shop.handlers.sql_text import reloads_settings
 from warroom.harness.targets.shop.layout import APPS, ServiceName
 from warroom.harness.targets.shop.stack import Stack
 
@@ -81,7 +82,7 @@ class Care:
 
     def _applies_edit(self, action: Action, changed: list[Hashable]) -> bool:
         """Says whether the action is the restart or reload that puts an edit into effect, and notes new edits."""
-        reloads = "pg_reload_conf" in (action.query or "").lower() and not changed
+        reloads = reloads_settings(action.query or "") and not changed
         server = ServiceName(action.service or ServiceName.DB)
         applies = False
         if server in self._edited and (reloads or action.action_type is ActionType.RESTART_SERVICE):
