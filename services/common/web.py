@@ -17,6 +17,8 @@ from warroom.services.common.log import Log, current_span, error_fields, new_spa
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
+_BUCKETS_S = (0.002, 0.01, 0.05, 0.25, 1)
+_TOTALS = ("http_requests_total", "http_errors_total", "http_rejections_total", "http_request_duration_seconds_sum")
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 M = TypeVar("M", bound=BaseModel)
@@ -43,6 +45,30 @@ async def read_body(request: Request, model: type[M]) -> M:
         raise Rejected(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None
 
 
+class _RouteMetrics:
+    """The HTTP metrics by method and route. Their totals are kept apart, so that a health check is quick."""
+
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.totals = dict.fromkeys(_TOTALS, 0.0)
+        labels = ["method", "route"]
+        self._requests = Counter("http_requests", "Requests served", [*labels, "status"], registry=registry)
+        self._errors = Counter("http_errors", "Requests answered with a 5xx", labels, registry=registry)
+        self._rejections = Counter("http_rejections", "Requests answered with a 4xx", labels, registry=registry)
+        self._duration = Histogram(
+            "http_request_duration_seconds", "Time to answer", labels, buckets=_BUCKETS_S, registry=registry
+        )
+
+    def count(self, method: str, route: str, status: int, duration_s: float) -> None:
+        failed, rejected = status >= 500, 400 <= status < 500
+        self._requests.labels(method, route, status).inc()
+        self._errors.labels(method, route).inc(failed)
+        self._rejections.labels(method, route).inc(rejected)
+        self._duration.labels(method, route).observe(duration_s)
+        for name, gain in zip(_TOTALS, (1, failed, rejected, duration_s), strict=True):
+            self.totals[name] += gain
+
+
 class Service:
     """The ASGI application of one instance. Endpoints are added by ``route``."""
 
@@ -51,19 +77,20 @@ class Service:
         self.log = Log(self.host)
         self.api = APIRouter()
         self.registry = CollectorRegistry()
-        self._requests = Counter("http_requests", "Requests served", ["status"], registry=self.registry)
-        self._errors = self.counter("http_errors", "Requests answered with a 5xx")
-        self._rejections = self.counter("http_rejections", "Requests answered with a 4xx")
-        self._duration = Histogram(
-            "http_request_duration_seconds",
-            "Time to answer",
-            buckets=(0.002, 0.01, 0.05, 0.25, 1),
-            registry=self.registry,
-        )
+        self._routes = _RouteMetrics()
 
-    def route(self, path: str, *methods: str) -> Callable[[Endpoint], None]:
+    def route(self, path: str, *methods: str) -> Callable[[Endpoint], Endpoint]:
         """Returns a decorator that adds an endpoint. It reads the request itself, without FastAPI's costly solving."""
-        return lambda endpoint: self.api.add_route(path, endpoint, methods)
+
+        def add(endpoint: Endpoint) -> Endpoint:
+            async def labelled(request: Request) -> Response:
+                request.scope["route_label"] = path
+                return await endpoint(request)
+
+            self.api.add_route(path, labelled, methods)
+            return endpoint
+
+        return add
 
     def counter(self, name: str, meaning: str) -> Counter:
         return Counter(name, meaning, registry=self.registry)
@@ -75,7 +102,7 @@ class Service:
         if scope["path"] == "/healthz":
             await self._health()(scope, receive, send)
         elif scope["path"] == "/metrics":
-            text = prometheus_client.generate_latest(self.registry)
+            text = b"".join(map(prometheus_client.generate_latest, (self._routes.registry, self.registry)))
             await Response(text, media_type="text/plain; version=0.0.4")(scope, receive, send)
         else:
             await self._serve(scope, receive, send)
@@ -83,7 +110,7 @@ class Service:
     def _health(self) -> Response:
         """Answers with every metric, summed over its labels."""
         self.log.version = self.host.version()
-        totals: dict[str, float] = {}
+        totals = dict(self._routes.totals)
         for metric in self.registry.collect():
             for sample in metric.samples:
                 if not sample.name.endswith("_bucket"):
@@ -117,15 +144,12 @@ class Service:
 
         duration_ns = time.perf_counter_ns() - started
         failed = status >= 500
-        self._requests.labels(status).inc()
-        self._duration.observe(duration_ns / 1e9)
+        self._routes.count(scope["method"], scope.get("route_label", "unmatched"), status, duration_ns / 1e9)
         level = "info"
         if failed:
             level = "error"
-            self._errors.inc()
         elif status >= 400:
             level = "warning"
-            self._rejections.inc()
         fields["event.duration"] = duration_ns
         fields["event.outcome"] = "failure" if failed else "success"
         fields["http.response.status_code"] = status
