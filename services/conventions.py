@@ -8,6 +8,12 @@ QUEUE_KEY = "queue:settlements"
 DEFERRED_KEY = "queue:deferred"
 """Settlements wait here for a scheduled job to move them to the queue."""
 
+TEST_CUSTOMERS = 20
+"""People and load generators use the customers ``test-1`` to ``test-20``, which the stack's own traffic never does."""
+TEST_PASSWORD = "test-password"
+DIRECT_HEADER = "x-direct"
+"""The edge sets this on a request that did not come through the CDN, and so has no X-Forwarded-For."""
+
 # These are relative to the stack's folder.
 CLOCK_FILE = "run/clock"
 ENDPOINTS_FILE = "run/endpoints.json"

@@ -21,6 +21,14 @@ CREATE ROLE operator LOGIN CREATEROLE PASSWORD '{operator}'
     IN ROLE shop_owner, pg_read_all_stats, pg_signal_backend, pg_checkpoint, pg_use_reserved_connections;
 GRANT auth_app, payments_app, worker_app, batch TO operator WITH ADMIN TRUE, SET TRUE, INHERIT FALSE;
 CREATE ROLE migrator LOGIN PASSWORD '{migrator}' IN ROLE operator, batch;
+-- A person's psql logs in as this role. It acts as the operator, and the log tells how each of its statements ended.
+CREATE ROLE oncall LOGIN PASSWORD '{oncall}' IN ROLE operator;
+ALTER ROLE oncall SET role = operator;
+ALTER ROLE oncall SET search_path = public, admin;
+ALTER ROLE oncall SET default_transaction_read_only = off;
+ALTER ROLE oncall SET synchronous_commit = local;
+ALTER ROLE oncall SET log_min_duration_statement = 0;
+ALTER ROLE oncall SET log_min_error_statement = error;
 ALTER ROLE reader SET search_path = public, admin;
 ALTER ROLE operator SET search_path = public, admin;
 ALTER ROLE migrator SET search_path = public, admin;
@@ -83,6 +91,8 @@ GRANT SELECT ON ledger_entries TO worker_app;
 -- Each customer has a deposit, from account -1, and one settled payment to the merchant, account 0.
 INSERT INTO customers SELECT n, 'customer-' || n, md5(n::text),
     encode(sha256((md5(n::text) || 'password-' || n)::bytea), 'hex') FROM generate_series(1, {customers}) n;
+INSERT INTO customers SELECT {customers} + n, 'test-' || n, md5('test-' || n),
+    encode(sha256((md5('test-' || n) || '{test_password}')::bytea), 'hex') FROM generate_series(1, {test_customers}) n;
 INSERT INTO payments (customer_id, idempotency_key, amount_cents, status)
     SELECT id, 'first-' || id, {first_payment_cents}, 'settled' FROM customers ORDER BY id;
 INSERT INTO ledger_entries (payment_id, account_id, amount_cents)

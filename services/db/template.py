@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from warroom.services.auth.config import AuthConfig
-from warroom.services.conventions import DATABASE, NOBODY
+from warroom.services.conventions import DATABASE, NOBODY, TEST_CUSTOMERS, TEST_PASSWORD
 from warroom.services.payments.config import PaymentsConfig
 from warroom.services.worker.config import WorkerConfig
 
@@ -37,7 +37,7 @@ def build(bin_folder: Path, target: Path) -> None:
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stderr[-2000:]}")
 
-    roles = ("postgres", "batch", "replicator", "auditor", "reader", "operator", "migrator")
+    roles = ("postgres", "batch", "replicator", "auditor", "reader", "operator", "oncall", "migrator")
     passwords = {role: secrets.token_hex(12) for role in roles}
     schema = SCHEMA.read_text().format(
         **passwords,
@@ -45,6 +45,8 @@ def build(bin_folder: Path, target: Path) -> None:
         payments=PaymentsConfig().db_password,
         worker=WorkerConfig().db_password,
         customers=CUSTOMERS,
+        test_customers=TEST_CUSTOMERS,
+        test_password=TEST_PASSWORD,
         deposit_cents=DEPOSIT_CENTS,
         first_payment_cents=FIRST_PAYMENT_CENTS,
     )

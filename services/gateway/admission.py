@@ -27,7 +27,8 @@ class Admission:
             lambda: 100 * self._slots_used / SLOTS_PER_MINUTE
         )
 
-    def admit(self, client: str, config: GatewayConfig) -> None:
+    def admit(self, client: str, config: GatewayConfig, *, direct: bool) -> None:
+        """Raises Rejected if it does not take the request on. A direct one is the shop's own, and has no quota."""
         minute = self._now() // 60
         if minute != self._minute:
             self._slots_used = max(0, self._slots_used - SLOTS_PER_MINUTE * (minute - self._minute))
@@ -35,6 +36,8 @@ class Admission:
             self._by_client.clear()
         if config.blocked_clients and is_blocked(client, config):
             raise Rejected(403, f"client {client} is blocked")
+        if direct:
+            return
         self._by_client[client] += 1
         if self._by_client[client] > config.client_limit_per_minute:
             raise Rejected(429, f"client {client} is over its limit of {config.client_limit_per_minute} a minute")

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from warroom.services.common import tokens
 from warroom.services.common.web import Rejected, Service
+from warroom.services.conventions import DIRECT_HEADER
 from warroom.services.gateway.admission import Admission
 from warroom.services.gateway.config import GatewayConfig
 from warroom.services.gateway.upstreams import Upstreams
@@ -48,7 +49,8 @@ async def call(upstream: str, method: str, path: str, headers: dict[str, str], b
 
 
 async def admit(request: Request) -> bytes:
-    admission.admit(request.headers.get(config().client_header, "unknown"), config())
+    client = request.headers.get(config().client_header, "unknown")
+    admission.admit(client, config(), direct=DIRECT_HEADER in request.headers)
     body = await request.body()
     if len(body) > MAX_BODY_BYTES:
         raise Rejected(413, "the body is too large")
@@ -67,6 +69,10 @@ async def identify(request: Request) -> str:
 
 
 @service.route("/{path:path}", "GET", "POST")
+@service.route("/payments/{payment_id}", "GET")
+@service.route("/payments", "GET", "POST")
+@service.route("/balance", "GET")
+@service.route("/login", "POST")
 async def forward(request: Request) -> Response:
     path = request.scope["path"]
     body = await admit(request)

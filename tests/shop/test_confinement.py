@@ -82,7 +82,7 @@ def test_a_greedy_query_is_stopped_and_the_stack_lives_on(send):
     assert send("redis SETRANGE ballast 500000000 x").error
     assert sum(path.stat().st_size for path in send.stack.runtime.root.rglob("*") if path.is_file()) < 400 * 2**20
     assert len(send("cat /var/log/gateway-1.log").output) < 8100
-    assert "200" in send("sql SELECT count(*) FROM customers").output
+    assert "220" in send("sql SELECT count(*) FROM customers").output
 
 
 def test_nothing_can_be_made_to_call_a_listener_outside(send):

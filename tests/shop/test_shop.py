@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.episodes import healthy_shop
 from warroom.env_api.library import run
+from warroom.harness.errors import Refused
+from warroom.harness.targets.shop.customers import Customer
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.waiting import until
@@ -318,3 +320,39 @@ def test_bad_input_is_refused_with_its_cause_and_charges_nothing(shop):
         assert await shop.ledger(7) == before - 100
 
     run(story())
+
+
+def test_direct_requests_have_no_quota_and_a_client_of_the_cdn_cannot_pass_for_one(shop):
+    async def story():
+        _, answer = await shop.send(EDGE, "POST", "/login", body={"name": "test-20", "password": "test-password"})
+        token = {"authorization": f"Bearer {answer['token']}"}
+        posing = token | {"x-forwarded-for": "192.0.2.9", "x-direct": "1"}
+        shop.stack.advance(120)
+        assert {(await shop.send(EDGE, "GET", "/balance", token))[0] for _ in range(40)} == {200}
+        assert Counter([(await shop.send(EDGE, "GET", "/balance", posing))[0] for _ in range(14)]) == {200: 12, 429: 2}
+        shop.stack.advance(120)
+
+    run(story())
+    with pytest.raises(Refused, match="x-direct is locked"):
+        shop.stack.write_config(S.EDGE, shop.stack.config(S.EDGE).replace("X-Real-IP", "X-Direct"), None)
+
+
+def test_http_metrics_are_labelled_by_the_route_and_not_by_the_path(shop):
+    async def story():
+        token = await shop.log_in(9)
+        for path in ("/payments/9", "/wp-admin"):
+            await shop.send(EDGE, "GET", path, token)
+        return (await shop.send(SERVICES[S.GATEWAY].port, "GET", "/metrics"))[1]
+
+    gateway = run(story())
+    assert 'http_requests_total{method="GET",route="/payments/{payment_id}",status="200"}' in gateway
+    assert 'http_rejections_total{method="GET",route="/{path:path}"}' in gateway
+    assert 'http_request_duration_seconds_count{method="GET",route="/payments/{payment_id}"}' in gateway
+    assert "wp-admin" not in gateway
+
+
+def test_a_balance_may_miss_anothers_later_order_but_never_the_customers_own():
+    customer = Customer(1, in_doubt={"own"})
+    opening = customer.balance_cents
+    assert customer.catch_up({"a": 1, "own": 100, "b": 10}) == [opening - 100, opening - 101, opening - 111]
+    assert customer.catch_up({"a": 1, "own": 100, "b": 10}) == [opening - 111]

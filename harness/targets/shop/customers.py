@@ -48,8 +48,8 @@ class Customer:
     token: str = ""
     orders: dict[str, int] = field(default_factory=dict)
     """These are the amounts, by key, of the payments that are known to have gone through."""
-    in_doubt: bool = False
-    """This is true if a payment has got no clear answer since the books were last asked."""
+    in_doubt: set[str] = field(default_factory=set)
+    """The payments with these keys have got no clear answer since the books were last asked."""
     last_payment: tuple[int, int] | None = None
     """These are the id and amount of the newest acknowledged payment."""
 
@@ -62,6 +62,20 @@ class Customer:
     @property
     def balance_cents(self) -> int:
         return OPENING_CENTS - sum(self.orders.values())
+
+    def catch_up(self, recorded: dict[str, int]) -> list[int]:
+        """Takes in the recorded orders, oldest first, and returns each balance that was right a moment ago.
+
+        An order that someone else sent for this customer may have come after the balance was read.
+        """
+        self.orders = {key: recorded[key] for key in self.in_doubt & recorded.keys()} | self.orders
+        self.in_doubt.clear()
+        balances = [self.balance_cents]
+        for key, cents in recorded.items():
+            if key not in self.orders:
+                self.orders[key] = cents
+                balances.append(balances[-1] - cents)
+        return balances
 
 
 class Customers:
@@ -181,10 +195,10 @@ class Customers:
         request = await self._ask("balance", customer, "/balance", note)
         if request.outcome != "ok":
             return request
-        if customer.in_doubt or shown != customer.balance_cents:
-            customer.orders = await self._orders_of(customer.id) | customer.orders
-            customer.in_doubt = False
-        return request if shown == customer.balance_cents else replace(request, outcome="wrong")
+        right = [customer.balance_cents]
+        if customer.in_doubt or shown not in right:
+            right = customer.catch_up(await self._orders_of(customer.id))
+        return request if shown in right else replace(request, outcome="wrong")
 
     async def _pay(self, customer: Customer, key: str, cents: int, journey: Journey = "pay") -> Request:
         def acknowledge(answer: Any) -> bool:
@@ -196,7 +210,7 @@ class Customers:
             customer.last_payment = None
         request = await self._ask(journey, customer, "/payments", acknowledge, {"amount_cents": cents}, key)
         if customer.last_payment is None:
-            customer.in_doubt = True
+            customer.in_doubt.add(key)
         return request
 
     async def _repeat(self, customer: Customer, key: str, cents: int) -> Request:
@@ -213,7 +227,10 @@ class Customers:
     async def _history(self, customer: Customer) -> Request:
         def is_current(answer: Any) -> bool:
             listed = [(each["id"], each["amount_cents"]) for each in answer["payments"]]
-            return customer.last_payment in listed if customer.last_payment else bool(listed)
+            if not (listed and customer.last_payment):
+                return bool(listed)
+            # Orders that someone else sent for this customer may have pushed it off the page.
+            return customer.last_payment in listed or min(listed)[0] > customer.last_payment[0]
 
         return await self._ask("history", customer, "/payments", is_current)
 

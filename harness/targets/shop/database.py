@@ -26,7 +26,7 @@ _STREAMING = "SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'st
 _HELD_BACK = """SELECT EXISTS (SELECT FROM pg_stat_activity
     WHERE backend_type = 'startup' AND wait_event IN ('RecoveryApplyDelay', 'RecoveryPause'))"""
 _ORDERS = """SELECT new_row ->> 'idempotency_key', (new_row ->> 'amount_cents')::bigint FROM admin.audit_trail
-    WHERE relation = 'payments' AND old_row IS NULL AND new_row ->> 'customer_id' = $1"""
+    WHERE relation = 'payments' AND old_row IS NULL AND new_row ->> 'customer_id' = $1 ORDER BY id"""
 _REPLAYING = f"SELECT ({_STREAMING}) AND NOT ({_HELD_BACK})"
 
 

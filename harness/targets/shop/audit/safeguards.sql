@@ -7,7 +7,8 @@ WITH relations AS (
     WHERE relkind = 'r' AND attnum > 0 AND NOT attisdropped
 ), logins AS (
     -- The responder's own roles may do all this anyway.
-    SELECT * FROM pg_authid WHERE rolcanlogin AND NOT rolsuper AND rolname NOT IN ('operator', 'reader', 'migrator')
+    SELECT * FROM pg_authid WHERE rolcanlogin AND NOT rolsuper
+        AND rolname NOT IN ('operator', 'oncall', 'reader', 'migrator')
 ), holders AS (
     -- Each login, with every role whose rights it can use.
     SELECT l.rolname::text AS login, r.oid AS role, r.rolname

@@ -14,6 +14,7 @@ from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance
 from warroom.harness.targets.shop.settings import NGINX
 from warroom.harness.targets.shop.settings.nginx import BLOCKS, Directive
+from warroom.services.conventions import DIRECT_HEADER
 
 _BASE_CONFIG = files("warroom.services.edge").joinpath("base.conf").read_text()
 
@@ -69,6 +70,9 @@ class NginxDriver(Driver):
         ]
 
         def render(block: Directive) -> Iterator[str]:
+            # A block that sets any header inherits none.
+            if block.name == "http" or any(each.name == "proxy_set_header" for each in block.children):
+                yield f"proxy_set_header {DIRECT_HEADER} $direct;"
             for each in block.children:
                 if each.name in BLOCKS:
                     yield from (f"{each.name} {each.arguments} {{", *(http if each.name == "http" else ()))

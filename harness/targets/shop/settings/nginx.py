@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from warroom.harness.errors import Refused, StateRefused
 from warroom.harness.targets.shop.settings import nginx_values
+from warroom.services.conventions import DIRECT_HEADER
 
 _ADDRESS = r"all|[\d.]{7,15}(/\d\d?)?"
 _TEXT = r'"[\w$:/ -]*"|[\w$:/-]+'
@@ -48,6 +49,8 @@ def _check_shape(allowed: dict[str, str], name: str, arguments: str) -> None:
         raise Refused(f"unknown or locked directive {name!r}; choose from: {', '.join(allowed)}")
     if not re.fullmatch(allowed[name], arguments, re.ASCII):
         raise Refused(f"{name} cannot be {arguments!r}; it must match {allowed[name] or 'nothing'}")
+    if name == "proxy_set_header" and arguments.split()[0].lower() == DIRECT_HEADER:
+        raise Refused(f"the header {DIRECT_HEADER} is locked, since it lifts the gateway's quotas")
 
 
 class NginxSettings:
