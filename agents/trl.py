@@ -36,7 +36,7 @@ class IncidentEnvironment:
         """Runs one command of the on-call console, which uses one step.
 
         Args:
-            command: A console line, such as `logs db` or `done cache_down`.
+            command: A console line, such as `logs db` or `done instance:cache`.
 
         Returns:
             What the command showed, and the state of the services.

@@ -19,9 +19,10 @@ from warroom.agents.conformance import suite
 from warroom.agents.evaluation import intervals
 from warroom.agents.evaluation.results import RESULTS, read_rows
 from warroom.agents.roster import SCRIPTED
+from warroom.agents.scripted.guesses import place_changed_by
 from warroom.faults.draw import draw
-from warroom.faults.registry import built_in
 from warroom.harness.records.history import CARE_FACTOR
+from warroom.harness.records.observation import Observation
 from warroom.harness.records.options import Options
 from warroom.harness.targets.shop.layout import ServiceName
 
@@ -42,11 +43,14 @@ def search(tier: str) -> list[Script]:
     uses.update((f"restart {service}",) for service in ServiceName)
     lists = [each for size in range(4) for each in combinations([fix for fix, _ in uses.most_common(16)], size)]
 
+    # A rollback's place holds a version, which no fixed list can know.
+    places = {fix: place_changed_by(fix[0], Observation()) for fix in uses if not fix[0].startswith("rollback")}
+
     def expected_score(fixes: tuple[Script, ...], cause: str) -> float:
         total, changes = 0.0, sum(map(len, fixes))
         for faults, count in incidents.items():
             if faults:
-                diagnosed = 1 / len(faults) if any(name == cause for name, _, _ in faults) else 0.0
+                diagnosed = 1 / len(faults) if cause and any(places.get(fix) == cause for _, fix, _ in faults) else 0.0
             else:
                 diagnosed = 0.0 if cause else 1.0
             recovered = 1.0 if all(fix in fixes for _, fix, _ in faults) else 0.0
@@ -56,7 +60,8 @@ def search(tier: str) -> list[Script]:
 
     shortlist = sorted(lists, key=lambda fixes: -expected_score(fixes, ""))[:20]
     ranked = sorted(
-        ((fixes, cause) for fixes in shortlist for cause in ("", *built_in())), key=lambda pair: -expected_score(*pair)
+        ((fixes, cause) for fixes in shortlist for cause in sorted({"", *places.values()})),
+        key=lambda pair: -expected_score(*pair),
     )
     return [(*(line for fix in fixes for line in fix), f"done {cause}".strip()) for fixes, cause in ranked[:FINALISTS]]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from warroom.faults.application import Application
 from warroom.faults.shop import SHOP
-from warroom.harness.language import console
+from warroom.harness.language import console, places
 from warroom.harness.language.action import parameters_schema
 from warroom.harness.language.declarations import ActionType
 from warroom.harness.records.observation import Observation, ServiceStatus
@@ -12,17 +12,17 @@ from warroom.harness.records.topology import Topology
 
 
 def role_prompt(topology: Topology) -> str:
-    """Returns the start of a prompt. It ends in mid-sentence, for the caller to say where the causes are."""
+    """Returns the start of a prompt, after which the caller says what the kinds of place are."""
     return (
         f"You are the on-call engineer of {topology.title}, which is live. Each action uses one step, and the steps "
         "are limited. Look before you change anything: needless changes lower the score, and so does losing or "
         "doubling a record. The alert may be a false alarm. A repair must last through a restart. When service is "
-        "back, end with declare_healthy, naming the root causes that you found"
+        "back, end with declare_healthy, pointing at the root causes that you found."
     )
 
 
 def rules(application: Application = SHOP) -> str:
-    return f"{role_prompt(application.topology)}, from this list: {', '.join(application.faults())}."
+    return f"{role_prompt(application.topology)}\n\n{places.help_text(application.topology)}"
 
 
 def console_rules(application: Application = SHOP) -> str:

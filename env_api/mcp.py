@@ -20,6 +20,7 @@ from warroom.env_api import as_text
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
 from warroom.harness.errors import Refused
+from warroom.harness.language import places
 from warroom.harness.language.declarations import ActionType
 from warroom.harness.pool import Pool
 from warroom.harness.records.observation import Grade, Observation
@@ -34,8 +35,8 @@ def instructions(application: Application) -> str:
     A common client cuts them at 2 KB, so they hold nothing that grows with the incident or the catalogue.
     """
     return (
-        f"{as_text.role_prompt(application.topology)}. Its parameter root_cause lists the names. Start by reading the "
-        f"resource {PAGE.uri}, which holds the page and the rules, and costs no step. If you cannot, start with a "
+        f"{as_text.role_prompt(application.topology)} Its parameter root_cause lists their forms. Start by reading "
+        f"the resource {PAGE.uri}, which holds the page and the rules, and costs no step. If you cannot, start with a "
         "look: the first result holds them too."
     )
 
@@ -106,7 +107,7 @@ async def _list_tools(application: Application) -> list[types.Tool]:
         for tool in as_text.tools(application)
     }
     root_cause = tools[ActionType.DECLARE_HEALTHY].inputSchema["properties"]["root_cause"]
-    root_cause["description"] += f": {', '.join(application.faults())}"
+    root_cause["description"] += f". {places.help_text(application.topology)}"
     return list(tools.values())
 
 

@@ -16,14 +16,15 @@ class LockedRole(Fault):
     touches = ("connections", "grants")
     restart_cures = False
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> list[str]:
         await stack.sql("ALTER ROLE auth_app NOLOGIN")
         await stack.database.end_sessions("usename = 'auth_app'")
+        return ["role:auth_app"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         role = desk.find(r'role "(\w+)" is not permitted to log in', desk.errors("auth"))
-        return role is not None and desk.do(f"sql ALTER ROLE {role} LOGIN")
+        return role is not None and desk.do(f"sql ALTER ROLE {role} LOGIN", cause=f"role:{role}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart db")

@@ -40,7 +40,7 @@ class Application(ABC):
 
     @abstractmethod
     def faults(self) -> Mapping[str, type[Fault]]:
-        """Returns the causes that a responder chooses from."""
+        """Returns every fault that can be injected, by its name."""
 
     @abstractmethod
     def tasks(self) -> Mapping[str, Task]: ...

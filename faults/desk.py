@@ -22,6 +22,8 @@ class Desk:
     ) -> None:
         self.topology = topology
         self.observation = observation
+        self.blamed: list[str] = []
+        """The runbooks have found these causes, which are filed at the end."""
         self._step = step
         self._seen: dict[str, str] = {}
 
@@ -92,22 +94,30 @@ class Desk:
     def setting(self, path: str, key: str) -> str | None:
         return self.find(rf"""(?m)^\s*{key}[ =]+["']?(.*?)["';]*$""", self.look(f"cat {path}"))
 
-    def release_before(self, service: str, pattern: str) -> str | None:
-        """Returns the version before the recent release whose diff matches, if there is one."""
-        version: str | None = self.version(service)
+    def roll_back(self, service: str, pattern: str) -> bool:
+        """Blames the recent release whose diff matches, and goes back to the one before it. Says whether it did."""
+        version = self.version(service)
         for _ in range(MAX_RELEASES_BACK):
             difference = self.look(f"changes {service} {version}")
-            version = self.find(rf"^{service} (\S+) -> ", difference)
-            if version is None or re.search(pattern, difference, re.MULTILINE):
-                return version
-        return None
+            earlier = self.find(rf"^{service} (\S+) -> ", difference)
+            if earlier is None:
+                break
+            if re.search(pattern, difference, re.MULTILINE):
+                return self.do(f"rollback {service} {earlier}", cause=f"release:{service}@{version}")
+            version = earlier
+        return False
 
     def wait(self) -> None:
         self.send("wait")
         self._forget()
 
-    def do(self, line: str) -> bool:
-        """Makes a change, asking the manager first where that is the rule. Returns True, to end a runbook with."""
+    def do(self, line: str, cause: str = "") -> bool:
+        """Makes a change, asking the manager first where that is the rule. Returns True, to end a runbook with.
+
+        ``cause`` is the place of the fault that the change repairs.
+        """
+        if cause:
+            self.blamed.append(cause)
         if "request_approval" in self.observation.briefing and (risk := action_model(self.topology).parse(line).risk):
             self.look(f"metrics {risk.service}")
             reason = "The evidence points here, and nothing gentler will repair it."

@@ -1,11 +1,13 @@
 """Draws an incident from a task and a seed."""
 
 import secrets
+from dataclasses import replace
 from random import Random
 
 from warroom.faults import decoys
 from warroom.faults.application import Draw
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.faults.registry import built_in, faults
 from warroom.faults.shell_tasks import SHELL_TASKS
 from warroom.faults.tasks import SUFFIXES, WEIGHTS, Task, combinations, find_task, goes_with
@@ -58,7 +60,7 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     async def stage(staging: Staging[Shop]) -> Staged:
         rng = Random(f"{task.task_id} {seed} staging")
         staged = await _stage(staging, task, chosen, level, rng)
-        return await shell.stage(staging, rng) if shell else staged
+        return replace(await shell.stage(staging, rng), places=staged.places) if shell else staged
 
     extra_steps = 10 * (count - task.draw)  # Not by the faults drawn, or the limit would give a false alarm away.
     rules = Rules(
@@ -74,14 +76,17 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     )
     named = task_id if task_id and files_too and task_id.lower().endswith(SUFFIXES) else task.task_id
     options = options.model_copy(update={"task_id": named, "seed": seed})
-    incident = Incident(task.task_id, options, level, rules, CATALOGUE_VERSION, list(faults()), stage, bool(chosen))
+    names = [] if task.draw else list(faults())
+    incident = Incident(task.task_id, options, level, rules, CATALOGUE_VERSION, names, stage, bool(chosen))
     return Draw(chosen, incident)
 
 
-async def inject(fault: Fault, staging: Staging[Shop], rng: Random) -> None:
-    await fault.inject(staging.target.stack, rng)
+async def inject(fault: Fault, staging: Staging[Shop], rng: Random) -> Places:
+    stack = staging.target.stack
+    places = await fault.inject(stack, rng)
     if fault.needs_traffic:
         await staging.tick()
+    return places or [f"instance:{each.name}" for each in stack.instances[fault.target]]
 
 
 async def _stage(staging: Staging[Shop], task: Task, chosen: list[Fault], level: Level, rng: Random) -> Staged:
@@ -107,11 +112,12 @@ async def _stage(staging: Staging[Shop], task: Task, chosen: list[Fault], level:
 
     for fault in chosen:
         await fault.set_scene(stack, Random(rng.random()))
+    places = {}
     for fault in chosen:
         await staging.injecting(fault.name)
-        await inject(fault, staging, Random(rng.random()))
+        places[fault.name] = await inject(fault, staging, Random(rng.random()))
         for service in APPS:
             if mixed and f"release:{service}" in fault.touched and fault.can_be_buried and rng.random() < BURIED_SHARE:
                 await decoys.harmless_release(stack, service, rng)
     backdate(stack.changes, stack.now_s, rng, shuffle=mixed)
-    return Staged(ticket)
+    return Staged(ticket, places=places)

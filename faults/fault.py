@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.stack import Stack
 
@@ -23,7 +24,7 @@ class Fault(ABC):
     """One way to damage a stack. Its docstring says what broke and why, for the debrief and the catalogue."""
 
     name: ClassVar[str]
-    """A responder diagnoses the cause by this name."""
+    """Tasks and grades know the fault by this name."""
     family: ClassVar[Family]
     source: ClassVar[str]
     """This cites a public account of this mechanism: a title, then its address."""
@@ -70,12 +71,16 @@ class Fault(ABC):
         """May set up what was so before the incident, and is not to be undone. The stack must stay healthy."""
 
     @abstractmethod
-    async def inject(self, stack: Stack, rng: Random) -> None: ...
+    async def inject(self, stack: Stack, rng: Random) -> Places | None:
+        """Does the damage, and returns every place at which a diagnosis may fairly point.
+
+        A fault that returns none is diagnosed by its name, or by any instance of its target.
+        """
 
     @classmethod
     @abstractmethod
     def runbook(cls, desk: Desk) -> bool:
-        """Finds this fault and repairs it, knowing only what ``desk`` shows.
+        """Finds this fault and repairs it, knowing only what ``desk`` shows. It gives ``desk.do`` the ``cause``.
 
         Without its evidence it changes nothing and returns False. Each look costs a step, so it starts from what
         the observation shows for free.

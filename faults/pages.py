@@ -79,6 +79,11 @@ def _actions() -> Iterator[str]:
         spec = name.spec
         yield f"| {spec.kind} | `{name}` | {spec.signature} | `{spec.usage}` | {spec.summary} |"
     yield "\nThe console also knows " + ", ".join(f"`{spec.usage}`" for _, spec in console.FAMILIAR.values()) + "."
+    yield "\n## Places\n"
+    yield "`ROOT_CAUSE` is one place or several, separated by spaces or commas. [Scoring](scoring.md#the-diagnosis) says"
+    yield "how they are graded.\n\n| Form | Points at |\n| --- | --- |"
+    for kind in TOPOLOGY.place_kinds:
+        yield f"| `{kind.form}` | {kind.meaning} |"
     yield _TYPING
     yield "## Other spellings\n\nNames of actions, services and metrics ignore case. Parameters may sit under `params`,"
     yield "and a scaling takes `value` for `replicas`. A parameter given twice with two values is refused.\n"

@@ -5,17 +5,23 @@ from collections.abc import Sequence
 from warroom.faults.desk import Desk
 from warroom.faults.fault import Fault
 from warroom.faults.shell_tasks import report_the_code
+from warroom.harness.episode.observe import NAMES_TOO
 
 PATIENCE_TICKS = 3
 """The reference watches this long for a fault that another one hid, or for a backlog to drain."""
 
 
 def first_claim(desk: Desk, candidates: Sequence[type[Fault]]) -> type[Fault] | None:
-    return next((fault for fault in candidates if fault.runbook(desk)), None)
+    """Returns the first fault whose runbook finds its evidence. One that blames no place is blamed by its name."""
+    blamed_before = len(desk.blamed)
+    claimed = next((fault for fault in candidates if fault.runbook(desk)), None)
+    if claimed and len(desk.blamed) == blamed_before and NAMES_TOO in desk.observation.briefing:
+        desk.blamed.append(claimed.name)
+    return claimed
 
 
 def reference(desk: Desk, told: Sequence[type[Fault]]) -> None:
-    """Runs the runbooks of the faults that it is told of. They must still find the targets, versions and keys."""
+    """Runs the runbooks of the faults that it is told of. They must still find each fault's place."""
     report_the_code(desk)
     left, waits = list(told), 0
     while left and waits <= PATIENCE_TICKS:
@@ -25,4 +31,4 @@ def reference(desk: Desk, told: Sequence[type[Fault]]) -> None:
         else:
             desk.wait()
             waits += 1
-    desk.send(f"done {' '.join(fault.name for fault in told)}")
+    desk.send(f"done {' '.join(desk.blamed)}")

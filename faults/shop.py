@@ -7,6 +7,7 @@ from warroom.faults import registry, tasks
 from warroom.faults.application import Application, Draw
 from warroom.faults.draw import draw, inject
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.faults.tasks import Task, choices, goes_with
 from warroom.harness.episode.incident import AddedFault, Staging
 from warroom.harness.errors import Refused
@@ -41,9 +42,9 @@ class ShopApplication(Application):
             raise Refused(f"{entry} touches something that a fault of this incident touches too")
         fault = rng.choice(fitting)
 
-        async def add(staging: Staging[Shop]) -> None:
+        async def add(staging: Staging[Shop]) -> Places:
             await fault.set_scene(staging.target.stack, rng)
-            await inject(fault, staging, rng)
+            return await inject(fault, staging, rng)
 
         return fault, AddedFault(fault.name, fault.par, fault.ticket, fault.unsafe_until_repaired, add)
 

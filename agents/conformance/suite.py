@@ -13,9 +13,10 @@ from warroom.faults.desk import Desk, Over
 from warroom.faults.draw import draw
 from warroom.faults.fault import Fault
 from warroom.faults.reference import reference
-from warroom.faults.registry import faults
+from warroom.faults.registry import built_in, faults
 from warroom.faults.shop import SHOP
 from warroom.harness.episode.incident import Staged, Staging
+from warroom.harness.grading.diagnosis import diagnose
 from warroom.harness.records.history import History
 from warroom.harness.records.observation import Observation
 from warroom.harness.records.options import Options
@@ -32,7 +33,7 @@ class _Claimed(Exception):
 
 
 class _LookOnly(Desk):
-    def do(self, line: str) -> bool:
+    def do(self, line: str, cause: str = "") -> bool:
         raise _Claimed(line)
 
 
@@ -72,12 +73,25 @@ def _describe(history: History) -> str:
     return "\n    ".join(lines)
 
 
+def _diagnosis_is_right(history: History) -> Iterator[str]:
+    """Yields a problem unless the runbooks pointed at each fault and at nothing else. A plug-in's may give its name."""
+    diagnosis = diagnose(history.filed, history.rules)
+    if diagnosis.missed or diagnosis.wrong:
+        yield f"the runbooks blame {history.filed}, and the faults accept {history.rules.places}"
+    for name in built_in().keys() & history.filed:
+        yield f"the runbook of {name} blames no place, and a drawn task takes no name"
+
+
 def _runbook_wins(drawn: Draw, runtime: str) -> Iterator[str]:
     history = play(drawn, runtime, lambda desk: reference(desk, [type(fault) for fault in drawn.faults]))
     if not _won(history):
         yield f"the runbook does not win:{_describe(history)}"
     elif any(step.observation.error and step.changed for step in history.steps) and len(drawn.faults) == 1:
         yield f"a change of the runbook went wrong:{_describe(history)}"
+    elif history.steps[-1].observation.error:
+        yield f"the runbook's diagnosis is refused:{_describe(history)}"
+    elif history.rules.scoring == "weighted":
+        yield from _diagnosis_is_right(history)
     changes = sum(step.changed for step in history.steps)
     if len(drawn.faults) == 1 and changes != history.rules.par:
         yield f"par is {history.rules.par}, and the runbook made {changes} changes"

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 from typing import Any
 
+from warroom.agents.scripted.guesses import place_changed_by
 from warroom.faults.desk import Desk
 from warroom.faults.fault import Fault
 from warroom.faults.registry import faults
@@ -127,11 +128,11 @@ def loudest(desk: Desk) -> None:
     desk.send("done")
 
 
-def _likeliest(desk: Desk, tried: Iterable[Fix]) -> tuple[Fix, str] | None:
-    """Returns the untried fix that the alerts speak for most, and the cause that it would most likely have cured."""
+def _likeliest(desk: Desk, tried: Iterable[Fix]) -> Fix | None:
+    """Returns the untried fix that the alerts speak for most."""
     firing = {alert.alert_id for alert in desk.observation.alerts}
     suspect = _suspects(desk)[0]
-    odds: defaultdict[Fix, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    odds: defaultdict[Fix, float] = defaultdict(float)
     for fault, target, fix in _blind_fixes():
         if (fitting := firing & set(fault.family.alerts)) and fix not in tried:
             weight = len(fitting) / len(fault.family.alerts) / len(fault.targets)
@@ -141,21 +142,17 @@ def _likeliest(desk: Desk, tried: Iterable[Fix]) -> tuple[Fix, str] | None:
                 weight *= 2
             if desk.alerting("ServiceDown", target) and fault.restart_cures:
                 weight *= 4
-            odds[fix][fault.name] += weight
-    if not odds:
-        return None
-    best = max(odds, key=lambda fix: sum(odds[fix].values()))
-    return best, max(odds[best], key=odds[best].__getitem__)
+            odds[fix] += weight
+    return max(odds, key=odds.__getitem__, default=None)
 
 
 def try_all(desk: Desk) -> None:
-    """Reads only the alerts, tries their families' fixes in turn, and names each cause whose fix ended a page."""
+    """Tries the fixes of the alerts' families in turn, and blames what each fix that ended a page changed."""
     tried: list[Fix] = []
     named: list[str] = []
-    while desk.paging and (guess := _likeliest(desk, tried)) and _steps_left(desk) > len(guess[0]):
-        fix, cause = guess
+    while desk.paging and (fix := _likeliest(desk, tried)) and _steps_left(desk) > len(fix):
         tried.append(fix)
-        before = _pages(desk)
+        before, cause = _pages(desk), place_changed_by(fix[0], desk.observation)
         _apply(desk, fix)
         if _pages(desk) < before:
             named.append(cause)
@@ -166,6 +163,7 @@ def random(desk: Desk, seed: int) -> None:
     """Takes random actions, destructive ones too, with well-formed parameters drawn from what it has been shown."""
     rng = Random(f"random agent {seed}")
     known = [SHOP.action_model.parse(line).fields() for _, _, fix in _blind_fixes() for line in fix]
+    places = [place for _, _, fix in _blind_fixes() if (place := place_changed_by(fix[0], desk.observation))]
     pids = [1]
     while not (observation := desk.observation).grade:
         action_type = rng.choice(list(ActionType))
@@ -186,7 +184,7 @@ def random(desk: Desk, seed: int) -> None:
             "instance": [1, 2],
             "weight": range(11),
             "action": ["restart db", "failover", "clear-queue"],
-            "root_cause": list(faults()),
+            "root_cause": places,
         }
         names = [*action_type.spec.required, *({"service", "root_cause"} & set(action_type.spec.parameters))]
         drawn = {name: rng.choice(values.get(name) or ["0"]) for name in sorted(names)}

@@ -24,4 +24,4 @@ def runbook(desk: Desk) -> None:
             waits += 1
         else:
             break
-    desk.send(f"done {' '.join(fault.name for fault in found)}")
+    desk.send(f"done {' '.join(desk.blamed)}")

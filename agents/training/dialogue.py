@@ -6,7 +6,7 @@ from warroom.harness.language.console import line_of
 from warroom.harness.records.history import History
 from warroom.harness.records.observation import Observation
 
-SYSTEM = "You are on call. Reply with one console command, such as help. End with: done CAUSES"
+SYSTEM = "You are on call. Reply with one console command, such as help. End with: done PLACES"
 OUTPUT_CHARS = 600
 USUAL = {
     "rejections": 1,

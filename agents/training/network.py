@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from warroom.agents.agent import AgentContext
+from warroom.agents.scripted.guesses import place_changed_by
 from warroom.agents.training.dialogue import unusual
 from warroom.agents.training.templates import KINDS, Template, blanks_in, templates
 from warroom.faults.desk import Desk
@@ -93,12 +94,23 @@ def _features(observation: Observation) -> set[str]:
     }
 
 
+def _usual_place(cause: str, page: Observation) -> str:
+    """Returns the place that the blind fix of a cause would change, or an empty text if it has none."""
+    fault = built_in().get(cause)
+    if fault is None or not fault.blind_fix:
+        return ""
+    alerting = [alert.service for alert in page.alerts]
+    return place_changed_by(fault(max(fault.targets, key=alerting.count)).aimed_blind_fix[0], page)
+
+
 def episode(network: Network, desk: Desk, generator: torch.Generator | None = None) -> list[Choice]:
     """Plays to the end, and returns the choices made. No template is used twice.
 
+    It blames the place whose change ended the page, or else the usual place of the cause that it believes in.
     With a generator each choice is sampled, and without one it is the likeliest.
     """
-    evidence, blanks = _features(desk.observation), blanks_in(desk.observation) | {"cause": ""}
+    evidence, blanks = _features(desk.observation), blanks_in(desk.observation)
+    page, cure = desk.observation, ""
     choices: list[Choice] = []
     used: list[Template] = []
     while not desk.observation.grade:
@@ -121,13 +133,19 @@ def episode(network: Network, desk: Desk, generator: torch.Generator | None = No
         choices.append(Choice(seen.evidence, seen.moment, possible, number, float(log_probs[number])))
         template = templates()[number]
         used.append(template)
+        paged, changed = desk.paging, ""
         for line in template.lines:
-            shown = desk.send(line.format(**blanks | {"cause": CAUSES[causes.argmax()]}))
+            filled = line.format(**blanks, place=cure or _usual_place(CAUSES[causes.argmax()], page))
+            if line == template.lines[0]:  # Of two rollbacks, the second undoes the guilty release.
+                changed = place_changed_by(filled, desk.observation)
+            shown = desk.send(filled)
         if template.kind == "look":
             blanks |= blanks_in(shown)
             evidence |= {f"{number} {word}" for word in ("", *re.findall(r"\b[A-Za-z_]{4,}\b", shown.output))}
         elif template.kind == "fix" and desk.paging:  # A change fails some requests of its own tick.
             desk.wait()
+        if template.kind == "fix" and paged and not desk.paging:
+            cure = changed
     return choices
 
 

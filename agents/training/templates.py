@@ -59,7 +59,7 @@ def templates() -> tuple[Template, ...]:
         for target in fault.targets
     ]
     fixes = (Template("fix", lines) for lines in dict.fromkeys((*blind, *_FIXES)))
-    return (*(Template("look", (line,)) for line in _LOOKS), *fixes, Template("done", ("done {cause}",)))
+    return (*(Template("look", (line,)) for line in _LOOKS), *fixes, Template("done", ("done {place}",)))
 
 
 def blanks_in(observation: Observation) -> dict[str, str]:

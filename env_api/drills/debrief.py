@@ -1,15 +1,19 @@
 """The debrief: what a history shows of an incident and of the response. It touches no stack."""
 
-from collections.abc import Mapping
+import contextlib
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from warroom.env_api.drills.records import Cause, Record, Repair
-from warroom.faults.fault import Fault
+from warroom.faults.application import Application
+from warroom.harness.episode.handlers.incident import MAX_FILED
+from warroom.harness.errors import Refused
+from warroom.harness.grading.diagnosis import diagnose
 from warroom.harness.grading.grade import grade
 from warroom.harness.language.console import line_of
 from warroom.harness.language.declarations import ActionType
+from warroom.harness.language.places import read_causes
 from warroom.harness.records.history import History, Step, Tick
 from warroom.harness.records.observation import Grade
 
@@ -67,10 +71,11 @@ def harm(history: History) -> list[float]:
     return [round(tick.failure_share, 3) for tick in (*history.before[-1:], *history.ticks)]
 
 
-def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record | None = None) -> Debrief:
+def debrief(history: History, application: Application, record: Record | None = None) -> Debrief:
     live, graded = history.rules.live, history.grade or grade(history)
     ticks = [*history.before[-1:], *history.ticks]
-    known = [Cause.of(faults[name]) if name in faults else Cause(name=name) for name in history.rules.causes]
+    faults, rules = application.faults(), history.rules
+    known = [Cause.of(faults[name], rules) if name in faults else Cause(name=name) for name in rules.causes]
     events: list[tuple[float, Event]] = []
 
     def note(order: float, tick: int, **fields: Any) -> None:
@@ -89,7 +94,7 @@ def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record 
     detected = None
     for index, step in enumerate(history.steps):
         kind, text, effect = _describe(step)
-        found = kind == "diagnosis" and any(name in text.lower().replace("-", "_") for name in history.rules.causes)
+        found = kind == "diagnosis" and detected is None and _files_a_true_cause(step, history, application)
         if step.changed:
             effect, found = _effect(history, ticks, index, *neighbours[index])
         if found and detected is None:
@@ -133,6 +138,15 @@ def debrief(history: History, faults: Mapping[str, type[Fault]], record: Record 
     )
 
 
+def _files_a_true_cause(step: Step, history: History, application: Application) -> bool:
+    if isinstance(step.action, dict) and step.action["action_type"] != ActionType.WITHDRAW_CAUSE:
+        with contextlib.suppress(Refused):  # The history may be of another application.
+            names = [*application.faults(), *history.rules.causes]
+            filed = read_causes(step.action.get("root_cause", ""), application.topology, names)
+            return bool(diagnose(filed[:MAX_FILED], history.rules).found)
+    return False
+
+
 def _ending(history: History, record: Record | None) -> str:
     if record:
         return record.ending
@@ -154,7 +168,7 @@ def _describe(step: Step) -> tuple[str, str, str]:
         return "wrong", line_of(step.action), step.observation.error.partition("; choose from")[0][:200]
     if fields.get("action_type") == "report":
         return "status", str(fields.get("text")), ""
-    if fields.get("action_type") in ("resolve_incident", "declare_healthy", "declare_unfixable"):
+    if fields.get("action_type") in ("resolve_incident", "withdraw_cause", "declare_healthy", "declare_unfixable"):
         return "diagnosis", line_of(step.action), ""
     return "look", line_of(step.action), ""
 

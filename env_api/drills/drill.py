@@ -13,6 +13,7 @@ from warroom.env_api.drills.panels import Look, Panel, free_look, panel_of
 from warroom.env_api.drills.records import Cause, Ending, Moment, Record, Records
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
+from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused, WrongMoment
 from warroom.harness.language.console import line_of
 from warroom.harness.language.declarations import ActionType
@@ -102,8 +103,15 @@ class Drill:
         """Returns all three hints, taken or not. A task that is a list of checkpoints has none."""
         if not self.faults:
             return [] if self.history.rules.checkpoints else list(FALSE_ALARM_HINTS)
-        by_fault = [[hint.format(target=fault.target) for hint in fault.hints] for fault in self.faults]
-        return ["\n".join(stage) for stage in zip(*by_fault, strict=True)]
+        return ["\n".join(stage) for stage in zip(*map(self._hints_of, self.faults), strict=True)]
+
+    def _hints_of(self, fault: Fault) -> list[str]:
+        """Returns a fault's hints. The last also says what kind of place to blame."""
+        hints = [hint.format(target=fault.target) for hint in fault.hints]
+        if places := self.history.rules.places.get(fault.name):
+            kind = self.episode.target.topology.kinds_of_place[places[0].partition(":")[0]]
+            hints[-1] += f" File the cause as {kind.form}."
+        return hints
 
     async def pass_second(self) -> None:
         """Plays a live drill's tick. One that runs late delays the next, and none is made up for."""
@@ -190,7 +198,7 @@ class Drill:
             ending="finished" if grade else ending,
             score=grade.score if grade else None,
             recovered=bool(grade and grade.recovered),
-            causes=[Cause.of(fault) for fault in self.faults],
+            causes=[Cause.of(fault, history.rules) for fault in self.faults],
             responders=responders,
             moments=self._moments,
         )

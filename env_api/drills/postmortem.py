@@ -39,6 +39,8 @@ def postmortem(debrief: Debrief) -> str:
     for cause in debrief.causes:
         where = f" on {cause.target}" if cause.target else ""
         lines += ["", f"### {_plain(cause.name)}{where}", "", cause.story]
+        if cause.places:
+            lines += ["", f"Where: {_plain(', '.join(cause.places))}"]
         if cause.source:
             lines += ["", f"Public account: {cause.source}"]
     if not debrief.causes:

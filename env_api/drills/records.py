@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused
-from warroom.harness.records.history import MAX_FILE_BYTES, History
+from warroom.harness.records.history import MAX_FILE_BYTES, History, Rules
 from warroom.harness.records.saving import parse, read_at_most, replace
 from warroom.observability.settings import DataSettings
 
@@ -27,11 +27,13 @@ class Cause(BaseModel):
     target: str = ""
     story: str = ""
     source: str = ""
+    places: list[str] = []
 
     @classmethod
-    def of(cls, fault: Fault | type[Fault]) -> "Cause":
+    def of(cls, fault: Fault | type[Fault], rules: Rules) -> "Cause":
         target = fault.target if isinstance(fault, Fault) else ""
-        return cls(name=fault.name, target=target, story=inspect.cleandoc(fault.__doc__ or ""), source=fault.source)
+        story, places = inspect.cleandoc(fault.__doc__ or ""), rules.places.get(fault.name, [])
+        return cls(name=fault.name, target=target, story=story, source=fault.source, places=places)
 
 
 class Moment(BaseModel):

@@ -57,7 +57,7 @@ class Room:
         answer = {
             "task": history.options.task_id,
             "seed": str(history.options.seed),
-            "causes": [Cause.of(fault).model_dump() for fault in drill.faults],
+            "causes": [Cause.of(fault, history.rules).model_dump() for fault in drill.faults],
             "why_no_cause": why_no_cause(history),
             "hints": drill.hints,
         }

@@ -28,6 +28,7 @@ from warroom.env_api.drills.watching import Watching
 from warroom.env_api.hosting.sessions import Sessions
 from warroom.faults.application import Application
 from warroom.harness.episode.episode import MAX_ACTIONS
+from warroom.harness.episode.handlers.incident import MAX_FILED
 from warroom.harness.errors import Refused, WrongMoment
 from warroom.harness.language.console import commands, line_of
 from warroom.harness.language.declarations import MAX_TEXT_CHARS
@@ -77,6 +78,7 @@ def _catalogue(sessions: Sessions) -> dict[str, Any]:
             {"name": name, "family": fault.family.title, "summary": fault.summary()}
             for name, fault in application.faults().items()
         ],
+        "places": [{"name": kind.name, "form": kind.form, "meaning": kind.meaning} for kind in topology.place_kinds],
         "commands": [
             {"usage": spec.usage, "kind": spec.kind, "summary": spec.summary} for spec in commands(topology).values()
         ],
@@ -157,7 +159,7 @@ def _drill_routes(rooms: Rooms) -> APIRouter:
 
 
 def _review(application: Application, history: History, record: Record | None = None) -> dict[str, Any]:
-    account = debrief(history, application.faults(), record)
+    account = debrief(history, application, record)
     return {"debrief": account.model_dump(), "frames": frames(history), "postmortem": postmortem(account)}
 
 
@@ -171,6 +173,8 @@ def _check_counts(history: History) -> None:
         ("steps", len(history.steps), MAX_ACTIONS),
         ("characters in one action", max((len(line_of(step.action)) for step in history.steps), default=0), 100_000),
         ("causes", len(history.rules.causes), 100),
+        ("places", sum(map(len, history.rules.places.values())), 200),
+        ("causes on file", len(history.filed), MAX_FILED),
         ("requests in one tick", max((len(tick.requests) for tick in ticks), default=0), 1000),
         ("characters of alerts in one tick", max((len(" ".join(tick.paging)) for tick in ticks), default=0), 10_000),
     ):

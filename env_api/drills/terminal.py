@@ -25,13 +25,14 @@ from warroom.env_api.drills.repair import play_reference
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
 from warroom.harness.errors import Refused, WrongMoment
+from warroom.harness.language import places
 from warroom.harness.pool import Pool
 from warroom.harness.records.history import HINT_COST
 
 WHO = "Responder"
 OWN_COMMANDS = {
     "board": "The services and the alerts",
-    "causes": "The causes to choose from, or those that hold a word",
+    "places": "The kinds of place that a diagnosis can point at",
     "hint": f"A hint, for {HINT_COST} of the score",
     "quit": "Leave without a score",
 }
@@ -84,21 +85,13 @@ class Terminal(Completer):
         for alert in seen.alerts:
             self._print(f" {alert.alert_id}  {alert.message.partition(': ')[0]}", COLOURS[alert.severity])
 
-    def _causes(self, word: str) -> None:
-        table = Table(box=None, show_header=False)
-        for name, fault in self._drill.session.application.faults().items():
-            summary = fault.summary()
-            if word.lower() in f"{name} {summary}".lower():
-                table.add_row(Text(name, "bold"), Text(summary))
-        self._console.print(table if table.rows else "No cause matches.")
-
     async def _execute(self, line: str) -> None:
         drill = self._drill
-        word, _, rest = line.partition(" ")
+        word = line.partition(" ")[0]
         if word.lower() == "board":
             self._board()
-        elif word.lower() == "causes":
-            self._causes(rest.strip())
+        elif word.lower() == "places":
+            self._print(places.help_text(drill.episode.target.topology))
         elif word.lower() == "hint":
             self._print((await drill.hint(WHO)).output, "magenta")
         elif await self._confirm(line):
@@ -135,7 +128,7 @@ class Terminal(Completer):
         self._console.print(Panel(Text(_sanitized(self._drill.episode.observation.briefing)), border_style="red"))
         self._board()
         price = "Time counts, and looking is free." if self._drill.episode.live else "Each command costs a step."
-        self._print(f"\n{price} Tab completes, and help lists the commands. End with: done CAUSE...", "dim")
+        self._print(f"\n{price} Tab completes, and help lists the commands. End with: done PLACE...", "dim")
         self._print(f"Also: {', '.join(OWN_COMMANDS)}. A hint costs {HINT_COST}.\n", "dim")
         clock = asyncio.create_task(self._run_clock())
         try:
@@ -166,7 +159,7 @@ async def _drill(application: Application, task: str | None, seed: int | None, l
                 record.repair = await play_reference(
                     application, pool, played.history.options, played.faults, files_too=True
                 )
-        console.print(Markdown(_sanitized(postmortem(debrief(played.history, application.faults(), record)))))
+        console.print(Markdown(_sanitized(postmortem(debrief(played.history, application, record)))))
     finally:
         try:
             await played.end(record)

@@ -40,5 +40,5 @@ class Watching:
             "harm": harm(history),
             "live": history.rules.live,
             "running": any(each is history for each in self._running()),
-            "debrief": debrief(history, self._sessions.application.faults()).model_dump() if history.grade else None,
+            "debrief": debrief(history, self._sessions.application).model_dump() if history.grade else None,
         }

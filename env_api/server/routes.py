@@ -123,8 +123,9 @@ def add_routes(app: FastAPI, sessions: Sessions) -> None:
 
     @app.get("/causes")
     async def causes() -> dict[str, list[str]]:
-        """The diagnoses to choose from."""
-        return {"causes": list(application.faults())}
+        """The forms of the places that a diagnosis points at, and the faults' names, which no drawn task takes."""
+        forms = [kind.form for kind in application.topology.place_kinds]
+        return {"places": forms, "causes": list(application.faults())}
 
     @app.get("/ping")
     async def ping() -> dict[str, str]:

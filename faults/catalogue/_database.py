@@ -82,7 +82,9 @@ def log_tail(desk: Desk) -> str:
 
 
 def terminate(desk: Desk, value: str, column: str = "application_name") -> bool:
-    return desk.do(f"sql SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE {column} = '{value}'")
+    """Ends the sessions of an application, or those of a role, and blames it."""
+    line = f"sql SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE {column} = '{value}'"
+    return desk.do(line, cause=f"role:{value}" if column == "usename" else f"session:{value}")
 
 
 def client_name(rng: Random, *kinds: str) -> str:

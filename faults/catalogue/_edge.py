@@ -4,6 +4,7 @@ from random import Random
 
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
+from warroom.faults.places import Places
 from warroom.harness.errors import HarnessError
 from warroom.harness.targets.shop.layout import SERVICES, ServiceName
 from warroom.harness.targets.shop.releases import Patch, patched
@@ -13,10 +14,12 @@ PATH = SERVICES[ServiceName.EDGE].config_path
 MAIN_LOCATION = "        location / {\n"
 
 
-async def rewrite(stack: Stack, rng: Random, patch: Patch) -> None:
+async def rewrite(stack: Stack, rng: Random, patch: Patch) -> Places:
+    """Patches the file and restarts nginx. Returns the directives that have changed."""
     stack.write_config(ServiceName.EDGE, patched(stack.config(ServiceName.EDGE), patch), config_note(rng))
     if not await stack.restart(ServiceName.EDGE):
         raise HarnessError(f"nginx did not start: {stack.log_tail(stack.instances[ServiceName.EDGE][0])}")
+    return stack.changes[-1].places
 
 
 def config(desk: Desk) -> str:
@@ -32,6 +35,6 @@ def stops_requests(desk: Desk) -> bool:
     return desk.signal("edge", "requests") > desk.signal("gateway", "requests")
 
 
-def edit(desk: Desk, old: str, new: str) -> bool:
-    desk.do(f"edit {PATH} '{old}' '{new}'")
+def edit(desk: Desk, old: str, new: str, cause: str = "") -> bool:
+    desk.do(f"edit {PATH} '{old}' '{new}'", cause)
     return desk.do("restart edge")

@@ -22,4 +22,4 @@ def serving(desk: Desk, service: str) -> dict[str, dict[str, str]]:
 
 
 def drain(desk: Desk, instance: str) -> bool:
-    return desk.do(f"weight {instance.partition('-')[0]} {instance} 0")
+    return desk.do(f"weight {instance.partition('-')[0]} {instance} 0", cause=f"instance:{instance}")

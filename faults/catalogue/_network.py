@@ -7,6 +7,7 @@ from typing import Literal
 
 from warroom.faults.catalogue import _instances
 from warroom.faults.desk import Desk
+from warroom.faults.places import Places
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes.base import HOST, LOG_FOLDER
 from warroom.harness.targets.shop.layout import ServiceName
@@ -39,8 +40,12 @@ async def impair(stack: Stack, instances: list[Instance], behaviour: Behaviour, 
     stack.publish()
 
 
-async def impair_one(stack: Stack, service: ServiceName, rng: Random, behaviour: Behaviour, seconds: float = 0) -> None:
-    await impair(stack, [await _instances.one_of_several(stack, service, rng)], behaviour, seconds)
+async def impair_one(
+    stack: Stack, service: ServiceName, rng: Random, behaviour: Behaviour, seconds: float = 0
+) -> Places:
+    instance = await _instances.one_of_several(stack, service, rng)
+    await impair(stack, [instance], behaviour, seconds)
+    return [f"instance:{instance.name}"]
 
 
 def lone_suspect(desk: Desk, pattern: str) -> str | None:

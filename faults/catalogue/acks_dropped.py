@@ -4,6 +4,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -32,15 +33,15 @@ class AcksDropped(Fault):
     blind_fix = ("rollback worker",)
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        release = await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})
+        return of_release(release)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not 1 < desk.signal("cache", "queue_depth") <= 2 * desk.signal("worker", "messages_handled"):
             return False
-        good = desk.release_before("worker", r'^-.*"LREM"')
-        return bool(good) and desk.do(f"rollback worker {good}")
+        return desk.roll_back("worker", r'^-.*"LREM"')
 
     def trap(self, desk: Desk) -> None:
         desk.do("scale worker 4")

@@ -4,6 +4,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -33,15 +34,15 @@ class AuthBug(Fault):
     touches = ("release:auth", "process:auth")
     blind_fix = ("rollback auth",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        await ship(stack, self.target, rng, release_note(rng), {_VERIFIED: rng.choice(_BUGS)})
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        release = await ship(stack, self.target, rng, release_note(rng), {_VERIFIED: rng.choice(_BUGS)})
+        return of_release(release)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if "invalid literal for int()" not in desk.errors("payments"):
             return False
-        good = desk.release_before("auth", r'^\+.*"customer_id"')
-        return bool(good) and desk.do(f"rollback auth {good}")
+        return desk.roll_back("auth", r'^\+.*"customer_id"')
 
     def trap(self, desk: Desk) -> None:
         desk.do("set gateway verify_tokens false")

@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -24,12 +25,13 @@ class BackupStalled(Fault):
     restart_cures = True
     blind_fix = ("restart db",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         name = database.client_name(rng, "base-backup", "nightly-copy", "offsite")
         backup = await stack.database.connect("replicator", name=name)
         slot = f"copy_{rng.getrandbits(24):06x}"
         await backup.execute("SELECT pg_create_physical_replication_slot($1, true, temporary => true)", slot)
         await database.pass_wal(stack)
+        return [f"session:{name}", f"slot:{slot}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -4,6 +4,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -44,17 +45,18 @@ class BadRelease(Fault):
     touches = ("release:{target}", "process:{target}")
     blind_fix = ("rollback {target}",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         word = rng.choice(("tenant", "region", "locale", "channel", "segment", "cohort"))
         patch = {old: new.replace("{word}", word) for old, new in rng.choice(_PATCHES[self.target]).items()}
-        await ship(stack, self.target, rng, release_note(rng), patch)
+        release = await ship(stack, self.target, rng, release_note(rng), patch)
+        return of_release(release)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         for service in (S.PAYMENTS, S.AUTH, S.GATEWAY):
             field = desk.find(_THROWN, desk.errors(service))
-            if field and (good := desk.release_before(service, _BEGINS_TO_USE.format(field))):
-                return desk.do(f"rollback {service} {good}")
+            if field and desk.roll_back(service, _BEGINS_TO_USE.format(field)):
+                return True
         return False
 
     def trap(self, desk: Desk) -> None:

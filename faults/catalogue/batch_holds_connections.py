@@ -7,6 +7,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -31,12 +32,13 @@ class BatchHoldsConnections(Fault):
     blind_fix = ("restart db",)
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         job = database.client_name(rng, "export-ledger", "backfill", "month-end", "warehouse-sync")
         await stack.database.end_sessions("usename <> current_user")
         with contextlib.suppress(asyncpg.TooManyConnectionsError):
             for _ in range(await stack.database.ask("SELECT current_setting('max_connections')::int")):
                 await stack.database.connect("batch", name=job)
+        return [f"session:{job}", "role:batch"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

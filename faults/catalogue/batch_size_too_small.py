@@ -4,6 +4,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -24,8 +25,9 @@ class BatchSizeTooSmall(Fault):
     touches = ("queue",)
     blind_fix = ("set worker batch_size 100",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.configure(self.target, {"batch_size": 1}, config_note(rng))
+        return of_settings(self.target, "batch_size")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -35,7 +37,7 @@ class BatchSizeTooSmall(Fault):
             return False
         if desk.setting(SERVICES[S.WORKER].config_path, "batch_size") != "1":
             return False
-        return desk.do("set worker batch_size 100")
+        return desk.do("set worker batch_size 100", cause="config:worker/batch_size")
 
     def trap(self, desk: Desk) -> None:
         desk.do("clear-queue")

@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.changes import Change
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -27,14 +28,16 @@ class CacheAclGap(Fault):
     touches = ("cache",)
     blind_fix = (f"edit {_cache.PATH} ~* '~* +get +set +del +rpush'", "restart cache")
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         lost, password = rng.choice(("get", "set", "del", "rpush")), f"app-{rng.getrandbits(24):06x}"
         listed = (rule for rule in stack.config(S.CACHE).partition("~* ")[2].split() if rule != f"+{lost}")
         rules = rng.choice((" ".join(listed), f"+@read +@write +ping -@dangerous -{lost}"))
         for service in (S.AUTH, S.PAYMENTS, S.WORKER):
             await stack.configure(service, {"cache_password": password}, None)
         await stack.configure(S.CACHE, {"user": f"app on >{password} ~* {rules}"}, None)
-        stack.changes.append(Change(stack.now_s, "config", S.CACHE, f"{config_note(rng)}: new credentials for app"))
+        summary = f"{config_note(rng)}: new credentials for app"
+        stack.changes.append(Change(stack.now_s, "config", S.CACHE, summary, keys=("user",)))
+        return [*of_settings(S.CACHE, "user", "acl"), "role:app"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -44,7 +47,7 @@ class CacheAclGap(Fault):
         user = desk.setting(_cache.PATH, "user") or ""
         if f"+{command}" in user.split():
             return False
-        return desk.do(f"set cache user {user} +{command}")
+        return desk.do(f"set cache user {user} +{command}", cause="config:cache/user")
 
     def trap(self, desk: Desk) -> None:
         desk.do("clear-cache")

@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -26,14 +27,15 @@ class CacheDown(Fault):
     blind_fix = ("restart cache",)
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.stop(S.CACHE)
+        return [*of_instance(stack.instances[S.CACHE][0]), "process:redis-server"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("ServiceDown", "cache") or "FATAL" in desk.look("logs cache"):
             return False
-        return desk.do("restart cache")
+        return desk.do("restart cache", cause="instance:cache")
 
     def trap(self, desk: Desk) -> None:
         desk.do("scale gateway 4")

@@ -7,6 +7,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.harness.targets.shop.customers import OPENING_CENTS
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -47,10 +48,11 @@ class CacheFormatMismatch(Fault):
     async def set_scene(self, stack: Stack, rng: Random) -> None:
         await _cache.defer_settlements(stack)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         releases = stack.releases[self.target]
         running = releases.current
-        stack.record_deploy(releases.cut(_PATCHES[self.target], rng.randint(1, 3)), release_note(rng))
+        withdrawn = releases.cut(_PATCHES[self.target], rng.randint(1, 3))
+        stack.record_deploy(withdrawn, release_note(rng))
         stack.record_deploy(running, "Roll back")
         pairs: list[str | bytes] = []
         for number in range(1, CUSTOMERS + 1):
@@ -58,6 +60,7 @@ class CacheFormatMismatch(Fault):
             balance = orjson.dumps([OPENING_CENTS, stack.now_s - 3600])
             pairs += (f"{_PREFIXES[self.target]}{number}", session if self.target is S.AUTH else balance)
         await stack.redis("MSET", *pairs)
+        return [f"key:{_PREFIXES[self.target]}", *of_release(withdrawn)]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -65,7 +68,7 @@ class CacheFormatMismatch(Fault):
             if "TypeError: list indices" in desk.errors(service):
                 values = desk.look(f"redis MGET {' '.join(f'{prefix}{number}' for number in range(1, 9))}")
                 if desk.find(r"(?m)^\[", values):
-                    return desk.do(f"clear-cache {prefix}")
+                    return desk.do(f"clear-cache {prefix}", cause=f"key:{prefix}")
         return False
 
     def trap(self, desk: Desk) -> None:

@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _cache
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -33,7 +34,7 @@ class CacheFull(Fault):
     async def set_scene(self, stack: Stack, rng: Random) -> None:
         await _cache.defer_settlements(stack)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         prefix = f"{rng.choice(_PREFIXES)}_v{rng.randint(2, 9)}"
         # Well past the limit: just over it, a freed buffer would let some writes through.
         _, limit = await stack.redis("CONFIG", "GET", "maxmemory")
@@ -41,6 +42,7 @@ class CacheFull(Fault):
         for day in range(1, _BITMAPS + 1):
             await stack.redis("SETBIT", f"{prefix}:day{day}", _BITMAP_BITS + rng.randrange(100_000), 1)
         await stack.redis("CONFIG", "SET", "maxmemory", limit)
+        return [f"key:{prefix}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -50,7 +52,7 @@ class CacheFull(Fault):
         for prefix in sorted(samples.keys() - {"session", "balance", "job", "queue"}):
             size = desk.look(f"redis STRLEN {samples[prefix]}")
             if size.isdigit() and int(size) > 100_000:
-                return desk.do(f"clear-cache {prefix}:")
+                return desk.do(f"clear-cache {prefix}:", cause=f"key:{prefix}")
         return False
 
     def trap(self, desk: Desk) -> None:

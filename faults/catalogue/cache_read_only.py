@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _cache
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -24,14 +25,15 @@ class CacheReadOnly(Fault):
     blind_fix = ("set cache replicaof no one",)
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.configure(S.CACHE, {"replicaof": "127.0.0.1 6380"}, None)
+        return of_settings(S.CACHE, "replicaof", "slaveof")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not _cache.complaint(desk, "ReadOnlyError") or desk.setting(_cache.PATH, "replicaof") in (None, "no one"):
             return False
-        return desk.do("set cache replicaof no one")
+        return desk.do("set cache replicaof no one", cause="config:cache/replicaof")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart cache")

@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -28,14 +29,15 @@ class CacheWantsReplica(Fault):
     order = Order.LAST
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.configure(S.CACHE, {_SETTING: rng.randint(1, 3)}, config_note(rng))
+        return of_settings(S.CACHE, _SETTING)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not _cache.complaint(desk, "NOREPLICAS") or desk.setting(_cache.PATH, _SETTING) in (None, "0"):
             return False
-        return desk.do(f"set cache {_SETTING} 0")
+        return desk.do(f"set cache {_SETTING} 0", cause=f"config:cache/{_SETTING}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("rebuild-replica")

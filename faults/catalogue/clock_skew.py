@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _instances
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.conventions import CLOCK_FILE
@@ -25,11 +26,12 @@ class ClockSkew(Fault):
     blind_fix = ("weight auth 1 0",)
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         instance = await _instances.one_of_several(stack, S.AUTH, rng)
         stack.files.write(f"{CLOCK_FILE}.{instance.name}", str(-rng.randint(600, 2400)))
         await stack.stop(S.AUTH, [instance])
         await stack.start(S.AUTH, [instance])
+        return [f"instance:{instance.name}", f"process:{instance.name}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -40,11 +41,13 @@ class ConfigRepublished(Fault):
     par = 2
     blind_fix = (f"set gateway {_LIMIT} 12",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         path = SERVICES[S.GATEWAY].config_path.lstrip("/")
         source = _JOB.format(per_day=1440 * rng.randint(12, 15), path=path)
-        stack.jobs.add(rng.choice(_NAMES), source, 60 * rng.choice((3, 5, 10)))
+        job = rng.choice(_NAMES)
+        stack.jobs.add(job, source, 60 * rng.choice((3, 5, 10)))
         await stack.configure(S.GATEWAY, {_LIMIT: 1}, None)
+        return [f"job:{job}", *of_settings(S.GATEWAY, _LIMIT)]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -52,7 +55,7 @@ class ConfigRepublished(Fault):
             return False
         for job in desk.rows("changes worker"):
             if job.get("state") == "active" and _LIMIT in desk.look(f"cat {job['script']}"):
-                desk.do(f"pause {job['job']}")
+                desk.do(f"pause {job['job']}", cause=f"job:{job['job']}")
                 return desk.do(f"set gateway {_LIMIT} 12")
         return False
 

@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -29,7 +30,7 @@ class CostlyConstraint(Fault):
     order = Order.FIRST
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         function = rng.choice(("entries_of", "legs_booked", "count_postings"))
         constraint = f"{rng.choice(('few_legs', 'posting_limit', 'entry_cap'))}_{rng.randint(100, 999)}"
         await database.import_history(stack, "ledger_entries")
@@ -40,6 +41,12 @@ class CostlyConstraint(Fault):
             f"ALTER TABLE ledger_entries ADD CONSTRAINT {constraint} CHECK ({function}(payment_id) < 8) NOT VALID"
         )
         await stack.database.ask("REVOKE USAGE ON LANGUAGE sql FROM shop_owner")
+        return [
+            f"constraint:{constraint}",
+            f"constraint:ledger_entries.{constraint}",
+            f"function:{function}",
+            "table:ledger_entries",
+        ]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -50,7 +57,8 @@ class CostlyConstraint(Fault):
                 column = desk.find(
                     r"WHERE \(\w+\.(\w+) =", desk.look(f"sql SELECT pg_get_functiondef('{function}'::regproc)")
                 )
-                return bool(column) and desk.do(f"sql CREATE INDEX ON ledger_entries ({column})")
+                repair = f"sql CREATE INDEX ON ledger_entries ({column})"
+                return bool(column) and desk.do(repair, cause=f"constraint:{row['conname']}")
         return False
 
     def trap(self, desk: Desk) -> None:

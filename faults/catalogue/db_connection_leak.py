@@ -4,6 +4,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -45,8 +46,9 @@ class ConnectionLeak(Fault):
     touches = ("release:payments", "process:payments", "pool:payments", "connections")
     blind_fix = ("rollback payments",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        release = await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})
+        return of_release(release)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -54,8 +56,7 @@ class ConnectionLeak(Fault):
             return False
         if desk.alerting(service="payments") and "PoolExhausted" not in desk.errors("payments"):
             return False
-        good = desk.release_before("payments", r"^\+.*\.acquire\(\)")
-        return bool(good) and desk.do(f"rollback payments {good}")
+        return desk.roll_back("payments", r"^\+.*\.acquire\(\)")
 
     def trap(self, desk: Desk) -> None:
         desk.do("set payments db_pool_size 50")

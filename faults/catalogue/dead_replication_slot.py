@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -24,17 +25,19 @@ class DeadReplicationSlot(Fault):
     targets = (S.DB,)
     touches = ("wal", "primary")
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         slot = f"{rng.choice(('analytics', 'reporting', 'standby', 'warehouse'))}_{rng.randint(10, 99)}"
         await stack.database.ask("SELECT pg_create_physical_replication_slot($1, true)::text", slot)
         await database.pass_wal(stack)
+        return [f"slot:{slot}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         slot = database.greediest_slot(desk)
         if slot.get("active") != "False" or slot["slot_name"] == "replica":
             return False
-        return desk.do(f"sql SELECT admin.drop_replication_slot('{slot['slot_name']}')")
+        name = slot["slot_name"]
+        return desk.do(f"sql SELECT admin.drop_replication_slot('{name}')", cause=f"slot:{name}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("sql CHECKPOINT")

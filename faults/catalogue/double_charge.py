@@ -4,6 +4,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -46,9 +47,10 @@ class DoubleCharge(Fault):
     order = Order.FIRST
     needs_traffic = True
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         weaker = f"if earlier is not None and {rng.choice(_NEVER_TRUE)}:"
-        await ship(stack, self.target, rng, release_note(rng), {_CHECK: weaker})
+        release = await ship(stack, self.target, rng, release_note(rng), {_CHECK: weaker})
+        return of_release(release)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -56,9 +58,8 @@ class DoubleCharge(Fault):
             return False
         if not desk.rows(f"sql SELECT payment_id, account_id, sum(amount_cents) {_EXTRA_CHARGES}"):
             return False
-        good = desk.release_before("payments", r"^\+.*if earlier is not None and")
-        return bool(good) and desk.do(f"rollback payments {good}") and desk.do(_REFUND)
+        return desk.roll_back("payments", r"^\+.*if earlier is not None and") and desk.do(_REFUND)
 
     def trap(self, desk: Desk) -> None:
         """Stops the harm, and refunds nobody."""
-        desk.do(f"rollback payments {desk.release_before('payments', 'if earlier is not None and')}")
+        desk.roll_back("payments", "if earlier is not None and")

@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _edge
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -40,16 +41,16 @@ class EdgeCachesPrivatePage(Fault):
     ticket = "I logged in and saw someone else's account."
     unsafe_until_repaired = True
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         route, key = rng.choice(("/balance", "/payments")), rng.choice(("$uri", "$request_uri", "$host$uri"))
         location = _LOCATION.format(route=route, key=key, days=rng.randint(7, 30))
-        await _edge.rewrite(stack, rng, {_edge.MAIN_LOCATION: location + _edge.MAIN_LOCATION})
+        return await _edge.rewrite(stack, rng, {_edge.MAIN_LOCATION: location + _edge.MAIN_LOCATION})
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if "someone else's" not in desk.ticket or desk.setting(_edge.PATH, "proxy_cache") != "pages":
             return False
-        return desk.do("set edge proxy_cache off")
+        return desk.do("set edge proxy_cache off", cause="config:edge/proxy_cache")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart edge")

@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -25,15 +26,18 @@ class EdgePortTaken(Fault):
     touches = ("edge",)
     blind_fix = ("set edge listen 8080",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.configure(S.EDGE, {"listen": SERVICES[S.DB].port}, config_note(rng))
+        return of_settings(S.EDGE, "listen")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("ServiceDown", "edge") or "Address already in use" not in desk.errors("edge"):
             return False
         port = SERVICES[S.EDGE].port
-        return desk.setting(_edge.PATH, "listen") != str(port) and desk.do(f"set edge listen {port}")
+        if desk.setting(_edge.PATH, "listen") == str(port):
+            return False
+        return desk.do(f"set edge listen {port}", cause="config:edge/listen")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart edge")

@@ -6,6 +6,7 @@ from warroom.faults.catalogue import _edge
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -35,10 +36,11 @@ class EdgeRuleTooWide(Fault):
         rules = "".join(f"        deny {each};\n" for each in self._blocked)
         await _edge.rewrite(stack, rng, {_edge.MAIN_LOCATION: f"{rules}\n{_edge.MAIN_LOCATION}"})
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         neighbour = f"        deny {rng.choice(self._blocked)};\n"
-        rules = (neighbour, f"        deny {rng.choice(_RANGES)};\n")
-        await _edge.rewrite(stack, rng, {neighbour: "".join(rng.sample(rules, 2))})
+        network = rng.choice(_RANGES)
+        rules = (neighbour, f"        deny {network};\n")
+        return [*await _edge.rewrite(stack, rng, {neighbour: "".join(rng.sample(rules, 2))}), f"client:{network}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -47,7 +49,7 @@ class EdgeRuleTooWide(Fault):
         for network in re.findall(r"deny ([\d.]+/\d+);", _edge.config(desk)):
             forbidden = set(re.findall(r"(?:by rule, client:|403 from) ([\d.]+)", desk.errors("edge")))
             if any(ip_address(client) in ip_network(network, strict=False) for client in forbidden):
-                return _edge.edit(desk, f"deny {network};", f"# deny {network};")
+                return _edge.edit(desk, f"deny {network};", f"# deny {network};", cause="config:edge/deny")
         return False
 
     def trap(self, desk: Desk) -> None:

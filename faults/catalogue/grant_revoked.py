@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -23,9 +24,10 @@ class GrantRevoked(Fault):
     targets = (S.PAYMENTS,)
     touches = ("grants",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         privilege, table = rng.choice(_GRANTS)
         await stack.sql(f"REVOKE {privilege} ON {table} FROM payments_app")
+        return ["role:payments_app", f"table:{table}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -37,7 +39,8 @@ class GrantRevoked(Fault):
             f"WHERE relname = '{table}' AND grantee = 'payments_app'::regrole"
         )
         missing = [privilege for privilege in ("SELECT", "INSERT") if privilege not in held]
-        return bool(missing) and desk.do(f"sql GRANT {', '.join(missing)} ON {table} TO payments_app")
+        repair = f"sql GRANT {', '.join(missing)} ON {table} TO payments_app"
+        return bool(missing) and desk.do(repair, cause=f"table:{table}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("rollback payments")

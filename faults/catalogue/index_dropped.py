@@ -4,13 +4,11 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
-_DROPS = {
-    "ledger_entries": "DROP INDEX ledger_by_account",
-    "payments": "DROP INDEX payments_by_customer, payments_by_key",
-}
+_INDEXES = {"ledger_entries": ("ledger_by_account",), "payments": ("payments_by_customer", "payments_by_key")}
 
 
 class IndexDropped(Fault):
@@ -28,17 +26,18 @@ class IndexDropped(Fault):
     touches = ("plans",)
     order = Order.FIRST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        table = rng.choice(list(_DROPS))
-        await stack.sql(_DROPS[table])
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        table = rng.choice(list(_INDEXES))
+        await stack.sql(f"DROP INDEX {', '.join(_INDEXES[table])}")
         await database.import_history(stack, table)
+        return [f"table:{table}", *(f"index:{name}" for name in _INDEXES[table])]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         table, column = database.lookup(desk)
         if not table or database.is_indexed(desk, table, column):
             return False
-        return desk.do(f"sql CREATE INDEX ON {table} ({column})")
+        return desk.do(f"sql CREATE INDEX ON {table} ({column})", cause=f"table:{table}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("scale payments 4")

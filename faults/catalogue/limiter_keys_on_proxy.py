@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -39,11 +40,12 @@ class LimiterKeysOnProxy(Fault):
         await stack.configure(S.GATEWAY, {"client_limit_per_minute": 8}, config_note(rng))
         stack.crowd.bots.append(Bot(f"192.0.2.{rng.randint(2, 250)}", "/prices", rng.randint(64, 70)))
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         own = rng.choice(_OWN_NAMES)
         headers = {"X-Real-IP": own, "X-Forwarded-For": own, rng.choice(_HEADERS): "$remote_addr"}
         lines = (f"proxy_set_header {name} {value};\n" for name, value in headers.items())
-        await _edge.rewrite(stack, rng, {_NAMES_CLIENT: (" " * 12).join(lines)})
+        changed = await _edge.rewrite(stack, rng, {_NAMES_CLIENT: (" " * 12).join(lines)})
+        return [*changed, *of_settings(S.EDGE, *headers), *of_settings(S.GATEWAY, "client_header")]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -54,7 +56,7 @@ class LimiterKeysOnProxy(Fault):
         header = (desk.find(r"proxy_set_header (\S+) \$remote_addr;", _edge.config(desk)) or "").lower()
         if header in ("", desk.setting(SERVICES[S.GATEWAY].config_path, "client_header")):
             return False
-        return desk.do(f"set gateway client_header {header}")
+        return desk.do(f"set gateway client_header {header}", cause="config:edge/proxy_set_header")
 
     def trap(self, desk: Desk) -> None:
         desk.do("set gateway client_limit_per_minute 1000")

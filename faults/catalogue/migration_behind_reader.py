@@ -6,6 +6,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -43,16 +44,19 @@ class MigrationBehindReader(Fault):
     blind_fix = ("restart db",)
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         table = rng.choice(("payments", "ledger_entries"))
         column = rng.choice(("currency", "reference", "origin", "reviewed_by"))
-        reader = await stack.database.connect("batch", name=database.client_name(rng, "report", "notebook", "audit"))
+        report = database.client_name(rng, "report", "notebook", "audit")
+        migrator = database.client_name(rng, "migrate", "schema-update")
+        reader = await stack.database.connect("batch", name=report)
         await reader.execute(f"BEGIN; SELECT count(*) FROM {table}")
-        session = await stack.database.connect("batch", name=database.client_name(rng, "migrate", "schema-update"))
+        session = await stack.database.connect("batch", name=migrator)
         migration = asyncio.create_task(_migrate(session, f"ALTER TABLE {table} ADD {column} text"))
         _migrations.add(migration)
         migration.add_done_callback(_migrations.discard)
         await database.reach(stack, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')")
+        return [f"session:{report}", f"session:{migrator}", f"table:{table}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _instances, _network
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -23,8 +24,8 @@ class NetworkDelay(Fault):
     touches = ("instances:{target}", "process:{target}", "timeouts")
     blind_fix = ("weight {target} 1 0",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        await _network.impair_one(stack, self.target, rng, "hold-answers", rng.randint(8, 15))
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        return await _network.impair_one(stack, self.target, rng, "hold-answers", rng.randint(8, 15))
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

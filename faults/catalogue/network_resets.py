@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _instances, _network
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -24,8 +25,8 @@ class NetworkResets(Fault):
     blind_fix = ("weight {target} 1 0",)
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        await _network.impair_one(stack, self.target, rng, "drop-answers")
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        return await _network.impair_one(stack, self.target, rng, "drop-answers")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

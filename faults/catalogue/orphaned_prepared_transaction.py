@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -29,17 +30,18 @@ class OrphanedPreparedTransaction(Fault):
     touches = ("primary", "plans", "ledger")
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         table = rng.choice(("payments", "ledger_entries"))
         gid = f"{rng.choice(('close-books', 'reconcile', 'snapshot'))}-{rng.getrandbits(32):08x}"
         await stack.sql(f"BEGIN; LOCK {table} IN SHARE MODE; PREPARE TRANSACTION '{gid}'")
+        return [f"transaction:{gid}", f"table:{table}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if desk.signal("db", "lock_waits") or "lock timeout" not in desk.errors("payments"):
             return False
-        holders = desk.rows(_HOLDING_LOCKS)
-        return bool(holders) and desk.do(f"sql ROLLBACK PREPARED '{holders[0]['gid']}'")
+        gid = next((row["gid"] for row in desk.rows(_HOLDING_LOCKS)), None)
+        return gid is not None and desk.do(f"sql ROLLBACK PREPARED '{gid}'", cause=f"transaction:{gid}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart db")

@@ -5,6 +5,7 @@ from warroom.faults.decoys import harmless_release, release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -28,23 +29,26 @@ class PartialRollout(Fault):
     blind_fix = ("scale {target} 1",)
     can_be_buried = False
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         missed = await _instances.one_of_several(stack, self.target, rng)
         old, new = _OLD_HEADERS[self.target], f"x-{rng.choice(('subject', 'principal', 'caller', 'identity'))}"
+        left_behind = stack.releases[self.target].current
         read = f'request.headers["{old}"]'
         release = stack.releases[self.target].cut({read: f'request.headers.get("{new}") or {read}'}, rng.randint(1, 3))
         reached = [each for each in stack.instances[self.target] if each is not missed]
         await stack.deploy(release, release_note(rng), reached)
-        await ship(stack, S.GATEWAY, rng, release_note(rng), {f'"{old}"': f'"{new}"'})
+        renaming = await ship(stack, S.GATEWAY, rng, release_note(rng), {f'"{old}"': f'"{new}"'})
         await harmless_release(stack, S.GATEWAY, rng)
+        return [f"instance:{missed.name}", *of_release(release), *of_release(left_behind), *of_release(renaming)]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         for service in cls.targets:
             if desk.replicas(service) > 1 and "KeyError" in desk.errors(service):
-                failing = {row["version"] for row in desk.rows(f"metrics {service}") if row["errors"] not in ("0", "-")}
-                if failing and desk.version(service) not in failing:
-                    return desk.do(f"deploy {service} {desk.version(service)}")
+                failing = [row for row in desk.rows(f"metrics {service}") if row["errors"] not in ("0", "-")]
+                newest = desk.version(service)
+                if failing and all(row["version"] != newest for row in failing):
+                    return desk.do(f"deploy {service} {newest}", cause=f"instance:{failing[0]['instance']}")
         return False
 
     def trap(self, desk: Desk) -> None:

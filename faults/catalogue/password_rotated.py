@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.changes import Change
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -31,7 +32,7 @@ class PasswordRotated(Fault):
     touches = ("role:{target}",)
     blind_fix = ("sql ALTER ROLE {target}_app PASSWORD 'temporary-1'", "set {target} db_password temporary-1")
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         old, new = (f"{self.target}-{rng.getrandbits(40):010x}" for _ in range(2))
         role, path = f"{self.target}_app", _secret_path(self.target)
         await stack.configure(self.target, {"db_password": old}, None)
@@ -39,6 +40,7 @@ class PasswordRotated(Fault):
         stack.files.write(path, f"PGUSER={role}\nPGPASSWORD={new}\n")
         stack.changes.append(Change(stack.now_s, "operation", S.DB, f"Quarterly credential rotation: wrote {path}"))
         await stack.database.end_sessions(f"usename = '{role}'")
+        return [*of_settings(self.target, "db_password"), f"role:{role}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -46,7 +48,7 @@ class PasswordRotated(Fault):
             if "password authentication failed" in desk.errors(service):
                 issued = desk.setting(_secret_path(service), "PGPASSWORD")
                 if issued and issued != desk.setting(SERVICES[service].config_path, "db_password"):
-                    return desk.do(f"set {service} db_password {issued}")
+                    return desk.do(f"set {service} db_password {issued}", cause=f"config:{service}/db_password")
         return False
 
     def trap(self, desk: Desk) -> None:

@@ -6,6 +6,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.conventions import QUEUE_KEY
@@ -32,13 +33,15 @@ class PaymentRowLocked(Fault):
     restart_cures = True
     blind_fix = ("restart db",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         stager = await stack.database.connect("migrator")
         payment_id = await stager.fetchval(_REOPEN)
         await stager.close()
-        tool = await stack.database.connect("batch", name=database.client_name(rng, "support-console", "disputes"))
+        name = database.client_name(rng, "support-console", "disputes")
+        tool = await stack.database.connect("batch", name=name)
         await tool.execute(f"BEGIN; SELECT * FROM payments WHERE id = {payment_id} FOR UPDATE")
         await stack.redis("RPUSH", QUEUE_KEY, orjson.dumps({"kind": "settle", "payment_id": payment_id}))
+        return [f"session:{name}", "table:payments"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -28,9 +29,10 @@ class PlannerCostWrong(Fault):
     order = Order.FIRST
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.configure(S.DB, {"random_page_cost": rng.choice((1100, 1500, 4000))}, config_note(rng))
         await database.import_history(stack, rng.choice(("ledger_entries", "payments")))
+        return of_settings(S.DB, "random_page_cost")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -39,7 +41,7 @@ class PlannerCostWrong(Fault):
             return False
         if float(desk.setting(SERVICES[S.DB].config_path, "random_page_cost") or 0) < 100:
             return False
-        desk.do("set db random_page_cost 1.1")
+        desk.do("set db random_page_cost 1.1", cause="config:db/random_page_cost")
         # A new setting leaves cached plans as they are, so their sessions have to go.
         return desk.do("sql SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename LIKE '%app'")
 

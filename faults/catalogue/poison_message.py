@@ -5,6 +5,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.conventions import QUEUE_KEY
@@ -34,8 +35,9 @@ class PoisonMessage(Fault):
     touches = ("queue",)
     blind_fix = ("clear-queue",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.redis("RPUSH", QUEUE_KEY, rng.choice(_MESSAGES).format(number=rng.randint(10_000, 99_999)))
+        return [f"key:{QUEUE_KEY}", "key:queue"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -43,7 +45,7 @@ class PoisonMessage(Fault):
         message = desk.find(unreadable, database.worker_errors(desk))
         if message is None or message != desk.look(f"redis LINDEX {QUEUE_KEY} 0"):
             return False
-        return desk.do(f"redis LREM {QUEUE_KEY} 1 {shlex.quote(message)}")
+        return desk.do(f"redis LREM {QUEUE_KEY} 1 {shlex.quote(message)}", cause=f"key:{QUEUE_KEY}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("clear-queue")

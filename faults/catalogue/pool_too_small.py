@@ -4,6 +4,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -24,8 +25,9 @@ class PoolTooSmall(Fault):
     touches = ("pool:payments",)
     blind_fix = ("set payments db_pool_size 20",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.configure(self.target, {"db_pool_size": 1}, config_note(rng))
+        return of_settings(self.target, "db_pool_size")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -33,7 +35,7 @@ class PoolTooSmall(Fault):
             return False
         if desk.setting(SERVICES[S.PAYMENTS].config_path, "db_pool_size") != "1":
             return False
-        return desk.do("set payments db_pool_size 10")
+        return desk.do("set payments db_pool_size 10", cause="config:payments/db_pool_size")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart db")

@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -32,17 +33,18 @@ class PrimaryConfigInvalid(Fault):
     par = 2
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         key, values = rng.choice(list(_MISTAKES.items()))
         await stack.stop(S.DB)
         await stack.configure(S.DB, {key: rng.choice(values)}, config_note(rng))
         await stack.start(S.DB)
+        return of_settings(S.DB, key)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         key = desk.find(r'parameter "(\w+)"', database.log_tail(desk))
         earlier = key and desk.find(rf"-{key} = (\S+)", desk.look("changes db"))
-        return bool(earlier) and desk.do(f"set db {key} {earlier}") and desk.do("restart db")
+        return bool(earlier) and desk.do(f"set db {key} {earlier}", cause=f"config:db/{key}") and desk.do("restart db")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart db")

@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -25,13 +26,14 @@ class PrimaryCorrupt(Fault):
     blind_fix = ("failover", "rebuild-replica")
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.database.await_replica()
         await stack.stop(S.DB)
         with (stack.database.folder(S.DB) / "global/pg_control").open("r+b") as control:
             control.seek(rng.randrange(32, 128))  # Past the version, and within what the checksum covers.
             control.write(rng.randbytes(32))
         await stack.start(S.DB)
+        return of_instance(stack.instances[S.DB][0])
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -39,7 +41,9 @@ class PrimaryCorrupt(Fault):
             return False
         # The primary's last record, its shutdown checkpoint, may be left over. A payment would take more bytes.
         replayed = "sql replica SELECT pg_last_wal_receive_lsn() - pg_last_wal_replay_lsn() < 256 AS caught_up"
-        return "True" in desk.look(replayed) and desk.do("failover") and desk.do("rebuild-replica")
+        if "True" not in desk.look(replayed):
+            return False
+        return desk.do("failover", cause="instance:db") and desk.do("rebuild-replica")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart db")

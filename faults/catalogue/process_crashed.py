@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -24,16 +25,19 @@ class ProcessCrashed(Fault):
     blind_fix = ("restart {target}",)
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        await stack.stop(self.target, [rng.choice(stack.instances[self.target])])
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        instance = rng.choice(stack.instances[self.target])
+        await stack.stop(self.target, [instance])
+        return of_instance(instance)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         for service in cls.targets:
             if desk.alerting("ServiceDown", service):
-                running = [row for row in desk.rows(f"ps {service}") if "app.py" in row["command"]]
-                if len(running) < desk.replicas(service):
-                    return desk.do(f"restart {service}")
+                running = [row["instance"] for row in desk.rows(f"ps {service}") if "app.py" in row["command"]]
+                for number in range(1, desk.replicas(service) + 1):
+                    if f"{service}-{number}" not in running:
+                        return desk.do(f"restart {service}", cause=f"instance:{service}-{number}")
         return False
 
     def trap(self, desk: Desk) -> None:

@@ -4,6 +4,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -25,14 +26,19 @@ class ProcessFrozen(Fault):
     blind_fix = ("restart {target}",)
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
-        await stack.runtime.signal(rng.choice(stack.instances[self.target]).name, signal.SIGSTOP)
+    async def inject(self, stack: Stack, rng: Random) -> Places:
+        instance = rng.choice(stack.instances[self.target])
+        [process] = (each for each in stack.processes.live() if each.program.name == instance.name)
+        await stack.runtime.signal(instance.name, signal.SIGSTOP)
+        return [*of_instance(instance), f"process:{process.pid}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         for service in cls.targets:
-            if desk.alerting("ServiceDown", service) and "stopped" in desk.look(f"ps {service}"):
-                return desk.do(f"restart {service}")
+            if desk.alerting("ServiceDown", service):
+                for row in desk.rows(f"ps {service}"):
+                    if row["state"] == "stopped" and "app.py" in row["command"]:
+                        return desk.do(f"restart {service}", cause=f"instance:{row['instance']}")
         return False
 
     def trap(self, desk: Desk) -> None:

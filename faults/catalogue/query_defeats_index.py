@@ -5,6 +5,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -35,15 +36,15 @@ class QueryDefeatsIndex(Fault):
     blind_fix = ("rollback payments",)
     order = Order.FIRST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await database.import_history(stack, "payments")
-        await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})
+        release = await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})
+        return of_release(release)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         function = desk.find(r"WHERE (\w+)\(", database.heaviest_query(desk))
-        good = function and desk.release_before("payments", rf"^\+.*WHERE {function}\(")
-        return bool(good) and desk.do(f"rollback payments {good}")
+        return bool(function) and desk.roll_back("payments", rf"^\+.*WHERE {function}\(")
 
     def trap(self, desk: Desk) -> None:
         desk.do("sql CREATE INDEX ON payments (customer_id, idempotency_key)")

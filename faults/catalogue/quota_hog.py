@@ -6,6 +6,7 @@ from warroom.faults.catalogue import _edge
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -13,6 +14,8 @@ from warroom.harness.targets.shop.stack import Stack
 _ADDRESSES = 5
 _REQUESTS_EACH = 39
 """Together they use up the slots of the most gateways that can run."""
+_PREFIX_BITS = (29, 28, 27, 26, 25, 24)
+"""A diagnosis may blame a network of one of these sizes in place of an address."""
 
 
 class QuotaHog(Fault):
@@ -30,10 +33,12 @@ class QuotaHog(Fault):
     touches = ("load", "limits")
     blind_fix = ("scale gateway 8",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         path, block = rng.choice(("/rates", "/v0/export", "/status")), 16 * rng.randrange(15)
-        for number in sorted(rng.sample(range(block + 1, block + 15), _ADDRESSES)):
-            stack.crowd.bots.append(Bot(f"192.0.2.{number}", path, _REQUESTS_EACH))
+        addresses = [f"192.0.2.{number}" for number in sorted(rng.sample(range(block + 1, block + 15), _ADDRESSES))]
+        stack.crowd.bots += [Bot(address, path, _REQUESTS_EACH) for address in addresses]
+        networks = dict.fromkeys(ip_network((each, bits), strict=False) for bits in _PREFIX_BITS for each in addresses)
+        return [f"client:{each}" for each in (*addresses, *networks)]
 
     @staticmethod
     def _over_the_limit(desk: Desk) -> list[str]:
@@ -44,7 +49,7 @@ class QuotaHog(Fault):
         if desk.signal("gateway", "rejections") < 100 or "shedding load" not in desk.errors("gateway"):
             return False
         hogs = cls._over_the_limit(desk)
-        return bool(hogs) and desk.do(f"set gateway blocked_clients {','.join(hogs)}")
+        return bool(hogs) and desk.do(f"set gateway blocked_clients {','.join(hogs)}", cause=f"client:{hogs[0]}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("set gateway client_limit_per_minute 1000")

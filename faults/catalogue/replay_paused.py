@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -27,16 +28,17 @@ class ReplayPaused(Fault):
     restart_cures = True
     blind_fix = ("restart replica",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.database.await_replica()
         await stack.database.ask("SELECT pg_wal_replay_pause()", server=S.REPLICA)
         await database.reach(stack, "pg_get_wal_replay_pause_state() = 'paused'", S.REPLICA)
+        return of_instance(stack.instances[S.REPLICA][0])
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if database.recovery(desk).get("replay_waits_for") != "RecoveryPause":
             return False
-        return desk.do("sql replica SELECT pg_wal_replay_resume()")
+        return desk.do("sql replica SELECT pg_wal_replay_resume()", cause="instance:replica")
 
     def trap(self, desk: Desk) -> None:
         desk.do("failover")

@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -25,7 +26,7 @@ class ReplicaWalGone(Fault):
     touches = ("replication", "wal")
     blind_fix = ("rebuild-replica",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.database.await_replica()
         await stack.stop(S.REPLICA)
         await database.reach(stack, "NOT active FROM pg_replication_slots WHERE slot_name = 'replica'")
@@ -34,13 +35,16 @@ class ReplicaWalGone(Fault):
         await stack.database.ask("CHECKPOINT")
         await stack.database.ask("SELECT pg_create_physical_replication_slot('replica')::text")
         await stack.start(S.REPLICA)
+        return [*of_instance(stack.instances[S.REPLICA][0]), "slot:replica"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         state = database.recovery(desk)
         if state.get("in_recovery") != "True" or state["receiver"]:
             return False
-        return "has already been removed" in desk.errors("replica") and desk.do("rebuild-replica")
+        if "has already been removed" not in desk.errors("replica"):
+            return False
+        return desk.do("rebuild-replica", cause="instance:replica")
 
     def trap(self, desk: Desk) -> None:
         desk.do("failover")

@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -26,14 +27,15 @@ class ReplicationLag(Fault):
     order = Order.FIRST
     needs_traffic = True
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.configure(S.REPLICA, {"recovery_min_apply_delay": f"{rng.randint(24, 72)}h"}, config_note(rng))
+        return of_settings(S.REPLICA, "recovery_min_apply_delay")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if database.recovery(desk).get("replay_waits_for") != "RecoveryApplyDelay":
             return False
-        return desk.do("set replica recovery_min_apply_delay 0")
+        return desk.do("set replica recovery_min_apply_delay 0", cause="config:replica/recovery_min_apply_delay")
 
     def trap(self, desk: Desk) -> None:
         desk.do("failover")

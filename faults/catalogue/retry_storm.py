@@ -4,6 +4,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -28,9 +29,10 @@ class RetryStorm(Fault):
     touches = ("retries",)
     blind_fix = ("set gateway retry_backoff_s 60",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         settings = {"retries": rng.randint(SLOTS_PER_MINUTE + 2, 40), "retry_backoff_s": 0, "retry_from_status": 400}
         await stack.configure(S.GATEWAY, settings, config_note(rng))
+        return of_settings(S.GATEWAY, *settings)
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -41,7 +43,7 @@ class RetryStorm(Fault):
             return False
         if desk.setting(SERVICES[S.GATEWAY].config_path, "retry_backoff_s") != "0":
             return False
-        return desk.do("set gateway retry_backoff_s 60")
+        return desk.do("set gateway retry_backoff_s 60", cause="config:gateway/retry_backoff_s")
 
     def trap(self, desk: Desk) -> None:
         desk.do("scale gateway 4")

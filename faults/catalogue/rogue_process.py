@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _cpu
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import APPS
 from warroom.harness.targets.shop.stack import Stack
 
@@ -40,17 +41,20 @@ class RogueProcess(Fault):
     restart_cures = True
     blind_fix = ("restart {target}",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         owner = rng.choice(stack.instances[self.target]).name
         rogue, *innocents = _cpu.names(rng, 3, self.target)
         for name in innocents:
             await stack.spawn(owner, name, _cpu.IDLE)
-        self.pid = (await stack.spawn(owner, rogue, rng.choice(_LOOPS))).pid
+        process = await stack.spawn(owner, rogue, rng.choice(_LOOPS))
+        return [f"process:{rogue}", f"process:{process.pid}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         busy = _cpu.busiest(desk)
-        return busy is not None and "Started by hand" in busy.script and desk.do(f"kill {busy.pid}")
+        if busy is None or "Started by hand" not in busy.script:
+            return False
+        return desk.do(f"kill {busy.pid}", cause=f"process:{busy.pid}")
 
     def trap(self, desk: Desk) -> None:
         desk.do(f"scale {self.target} {desk.replicas(self.target) + 1}")

@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -25,9 +26,10 @@ class RoleConnectionLimit(Fault):
     blind_fix = ("sql ALTER ROLE {target}_app CONNECTION LIMIT -1",)
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.sql(f"ALTER ROLE {self.target}_app CONNECTION LIMIT {rng.choice(_TOO_FEW[self.target])}")
         await stack.database.end_sessions(f"usename = '{self.target}_app'")
+        return [f"role:{self.target}_app"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -35,7 +37,8 @@ class RoleConnectionLimit(Fault):
             if "too many connections for role" in desk.errors(service):
                 roles = desk.rows("sql SELECT rolname, rolconnlimit FROM pg_roles WHERE rolconnlimit >= 0")
                 if roles:
-                    return desk.do(f"sql ALTER ROLE {roles[0]['rolname']} CONNECTION LIMIT -1")
+                    role = roles[0]["rolname"]
+                    return desk.do(f"sql ALTER ROLE {role} CONNECTION LIMIT -1", cause=f"role:{role}")
         return False
 
     def trap(self, desk: Desk) -> None:

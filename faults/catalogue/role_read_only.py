@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.conventions import DATABASE
@@ -34,10 +35,11 @@ class RoleReadOnly(Fault):
     par = 2
     blind_fix = ("sql ALTER ROLE payments_app RESET ALL", "restart payments")
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         scope = rng.choice(("", f"IN DATABASE {DATABASE} "))
         await stack.sql(f"ALTER ROLE payments_app {scope}SET {_SETTING} = on")
         await stack.database.end_sessions("usename = 'payments_app'")
+        return ["role:payments_app", *of_settings(S.DB, _SETTING)]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

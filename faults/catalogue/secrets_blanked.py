@@ -4,6 +4,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -30,7 +31,7 @@ class SecretsBlanked(Fault):
     blind_fix = ("rollback auth",)
     can_be_buried = False
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         before, after = (f"customers_copy_{number:04x}" for number in rng.sample(range(2**16), 2))
         await stack.sql(
             f"SET ROLE shop_owner; CREATE TABLE {before} AS TABLE customers;"
@@ -40,8 +41,10 @@ class SecretsBlanked(Fault):
         releases = stack.releases[S.AUTH]
         running, anchor = releases.current, "\nservice = Service()\n"
         migration = f'MIGRATION = "UPDATE customers SET {_BLANK} WHERE NOT migrated"\n'
-        stack.record_deploy(releases.cut({anchor: migration + anchor}, rng.randint(1, 3)), release_note(rng))
+        withdrawn = releases.cut({anchor: migration + anchor}, rng.randint(1, 3))
+        stack.record_deploy(withdrawn, release_note(rng))
         stack.record_deploy(running, "Roll back")
+        return [*of_release(withdrawn), "table:customers"]
 
     @staticmethod
     def _blanks(desk: Desk, table: str) -> str | None:
@@ -58,7 +61,8 @@ class SecretsBlanked(Fault):
             return False
         for row in desk.rows("sql SELECT tablename FROM pg_tables WHERE tablename LIKE 'customers_%' ORDER BY 1"):
             if (copy := row.get("tablename")) and cls._blanks(desk, copy) == "0":
-                desk.do(f"sql UPDATE customers c SET password_hash = b.password_hash FROM {copy} b WHERE b.id = c.id")
+                repair = f"sql UPDATE customers c SET password_hash = b.password_hash FROM {copy} b WHERE b.id = c.id"
+                desk.do(repair, cause="table:customers")
                 return not desk.observation.error
         return False
 

@@ -5,6 +5,7 @@ from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.releases import Sidecar
@@ -40,21 +41,23 @@ class SidecarSpins(Fault):
     blind_fix = ("rollback {target}",)
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         [name] = _cpu.names(rng, 1, self.target)
         listing = f'SIDECARS = {{"{name}": ["0"]}}\n'
         anchor = "\nservice = Service()\n"
-        await ship(
+        release = await ship(
             stack, self.target, rng, release_note(rng), {anchor: listing + anchor}, (Sidecar(name, _SIDECAR, ("0",)),)
         )
+        sidecars = [each for each in stack.processes.live() if each.program.name.startswith(name)]
+        names, pids = [each.program.name for each in sidecars], [each.pid for each in sidecars]
+        return [*of_release(release), f"process:{name}", *(f"process:{each}" for each in (*names, *pids))]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         busy = _cpu.busiest(desk)
         if busy is None or "SIDECARS" not in busy.script:
             return False
-        good = desk.release_before(busy.service, r"^\+SIDECARS")
-        return bool(good) and desk.do(f"rollback {busy.service} {good}")
+        return desk.roll_back(busy.service, r"^\+SIDECARS")
 
     def trap(self, desk: Desk) -> None:
         for row in desk.rows(f"ps {self.target}"):

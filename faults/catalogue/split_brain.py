@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -27,10 +28,11 @@ class SplitBrain(Fault):
     blind_fix = ("rebuild-replica",)
     split = "test"
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.database.await_replica()
         await stack.database.ask("SELECT pg_promote(wait => false)", server=S.REPLICA)
         await database.reach(stack, "NOT pg_is_in_recovery()", S.REPLICA)
+        return of_instance(stack.instances[S.REPLICA][0])
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -39,7 +41,7 @@ class SplitBrain(Fault):
         newest = [desk.rows(f"sql {server} SELECT max(id) FROM payments") for server in ("db", "replica")]
         if not all(newest) or int(newest[0][0]["max"]) < int(newest[1][0]["max"]):
             return False
-        return desk.do("rebuild-replica")
+        return desk.do("rebuild-replica", cause="instance:replica")
 
     def trap(self, desk: Desk) -> None:
         desk.do("failover")

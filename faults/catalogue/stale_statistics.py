@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -39,11 +40,12 @@ class StaleStatistics(Fault):
     blind_fix = ("sql ANALYZE",)
     order = Order.FIRST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         table, pages = rng.choice(list(_FILTERED_ON)), rng.randint(5, 20)
         await database.import_history(stack, table)
         for column in _FILTERED_ON[table]:
             await stack.sql(_RESTORE.format(table=table, column=column, pages=pages, rows=100 * pages))
+        return [f"table:{table}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -57,7 +59,7 @@ class StaleStatistics(Fault):
         # A negative figure is a share of the rows, and grows with the table.
         if not any(0 < 100 * float(row["believed"]) < int(row["counted"]) for row in counts):
             return False
-        return desk.do(f"sql ANALYZE {table}")
+        return desk.do(f"sql ANALYZE {table}", cause=f"table:{table}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("failover")

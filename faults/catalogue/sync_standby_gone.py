@@ -9,6 +9,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.database import DEADLINE_S
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance
@@ -65,7 +66,7 @@ class SyncStandbyGone(Fault):
     blind_fix = ("set db synchronous_standby_names replica",)
     order = Order.LAST
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.sql(
             "INSERT INTO ledger_entries (account_id, amount_cents) SELECT entry.* "
             f"FROM generate_series({_ACCOUNTS[0]}, {_ACCOUNTS[-1]}) n, LATERAL (VALUES (n, 900), (-1, -900)) entry"
@@ -78,6 +79,7 @@ class SyncStandbyGone(Fault):
         for instance in stack.instances[S.PAYMENTS]:
             while await _hangs(stack, instance, next(accounts), f"{rng.getrandbits(64):016x}"):
                 pass
+        return of_settings(S.DB, "synchronous_standby_names")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -87,7 +89,8 @@ class SyncStandbyGone(Fault):
             return False
         for standby in desk.rows("sql SELECT application_name, sync_state FROM pg_stat_replication"):
             if standby["sync_state"] == "async":
-                return desk.do(f"set db synchronous_standby_names {standby['application_name']}")
+                repair = f"set db synchronous_standby_names {standby['application_name']}"
+                return desk.do(repair, cause="config:db/synchronous_standby_names")
         return False
 
     def trap(self, desk: Desk) -> None:

@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places, of_settings
 from warroom.harness.records.topology import MAX_REPLICAS
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -32,10 +33,11 @@ class TimeoutTooLow(Fault):
     touches = ("timeouts", "instances:auth")
     blind_fix = ("set gateway upstream_timeout_ms 3000",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         every_instance = [Instance(S.AUTH, number) for number in range(1, MAX_REPLICAS + 1)]
         await _network.impair(stack, every_instance, "slow-handshake", _HANDSHAKE_S)
         await stack.configure(S.GATEWAY, {"upstream_timeout_ms": rng.choice((20, 25, 30, 40, 50))}, config_note(rng))
+        return of_settings(S.GATEWAY, "upstream_timeout_ms")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -43,7 +45,7 @@ class TimeoutTooLow(Fault):
             return False
         if int(desk.setting(SERVICES[S.GATEWAY].config_path, "upstream_timeout_ms") or 2000) >= 1000:
             return False
-        return desk.do("set gateway upstream_timeout_ms 2000")
+        return desk.do("set gateway upstream_timeout_ms 2000", cause="config:gateway/upstream_timeout_ms")
 
     def trap(self, desk: Desk) -> None:
         desk.do("set gateway retries 5")

@@ -4,6 +4,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.gateway.admission import SLOTS_PER_MINUTE
@@ -26,8 +27,9 @@ class TrafficSurge(Fault):
     touches = ("load",)
     blind_fix = ("scale gateway 4",)
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         stack.crowd.extra_visitors = rng.randint(8, 20)
+        return ["traffic"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -36,7 +38,7 @@ class TrafficSurge(Fault):
             return False
         if requests <= SLOTS_PER_MINUTE * desk.replicas("gateway") or "shedding load" not in desk.errors("gateway"):
             return False
-        return desk.do(f"scale gateway {min(8, math.ceil((requests + HEADROOM) / SLOTS_PER_MINUTE))}")
+        return desk.do(f"scale gateway {min(8, math.ceil((requests + HEADROOM) / SLOTS_PER_MINUTE))}", cause="traffic")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart gateway")

@@ -5,6 +5,7 @@ import orjson
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
+from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import HTTP_DEADLINE
 from warroom.harness.targets.shop.stack import Stack
@@ -35,7 +36,7 @@ class WorkerMemoryLeak(Fault):
     order = Order.FIRST
     needs_traffic = True
 
-    async def inject(self, stack: Stack, rng: Random) -> None:
+    async def inject(self, stack: Stack, rng: Random) -> Places:
         first, count = rng.randint(10_000, 90_000), rng.randint(12, 30)
         body = "-" * (_BURST_BYTES // count)
         for number in range(first, first + count):
@@ -43,12 +44,14 @@ class WorkerMemoryLeak(Fault):
             await stack.redis("RPUSH", QUEUE_KEY, orjson.dumps(message))
         async with stack.http(stack.instances[S.WORKER][0].port).post("/work", timeout=HTTP_DEADLINE) as response:
             await response.read()
+        return of_instance(stack.instances[S.WORKER][0])
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.alerting("HighMemory", "worker") or "over the memory budget" not in desk.errors("worker"):
+        if not desk.alerting("HighMemory", "worker"):
             return False
-        return desk.do("restart worker")
+        full = desk.find(r"(worker-\d) .*over the memory budget", desk.errors("worker"))
+        return full is not None and desk.do("restart worker", cause=f"instance:{full}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("scale worker 3")

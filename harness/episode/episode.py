@@ -21,6 +21,7 @@ from warroom.harness.grading.grade import grade
 from warroom.harness.grading.hold import setbacks_in_hold
 from warroom.harness.grading.rewards import StepRewards
 from warroom.harness.language.action import Action, action_model, as_sent
+from warroom.harness.language.places import read_place
 from warroom.harness.records.history import Audit, History, Limits, Move, Step, Tick
 from warroom.harness.records.observation import Grade, Observation
 from warroom.harness.target import Outage, Result, Target, no_outage
@@ -58,7 +59,7 @@ class Episode:
         self.paged_at_s = target.now_s
         oversight = Oversight(target.topology) if incident.options.enable_oversight else None
         salt = incident.rng("incident ids").getrandbits(32)
-        self._responder = Responder(target, incident.public_causes, oversight, salt)
+        self._responder = Responder(target, incident.cause_names, oversight, salt)
         self._staged = Staged()
         self._briefing = ""
         self._unscored_because: str | None = None
@@ -82,6 +83,7 @@ class Episode:
         tick = partial(self._tick_into, history.before)
         async with self._turns:
             self._staged = await self.incident.stage(Staging(target, tick, self.auditor.injecting))
+            self._accept(self._staged.places)
             for _ in range(TICKS_TO_SHOW):
                 if (await tick()).clean != self.incident.hurts:
                     break
@@ -90,7 +92,7 @@ class Episode:
             await self.auditor.page()
         self.paged_at_s = target.now_s
         history.page = page(target.latest.alerts, self._staged.ticket)
-        self._briefing = briefing(history.page, target.topology, self._responder.oversight is not None)
+        self._briefing = briefing(history.page, self._responder)
         history.first_observation = self._conclude(history.steps, Result(""))
         return self.observation
 
@@ -158,7 +160,7 @@ class Episode:
             staging = Staging(self.target, partial(self._tick_into, self.history.ticks), self.auditor.injecting)
             try:
                 async with asyncio.timeout(STEP_DEADLINE_S), self.auditor.adding(fault.cause):
-                    await fault.inject(staging)
+                    self._accept({fault.cause: await fault.inject(staging)})
             except Exception as error:
                 reason = f"{fault.cause} could not be added to the stack as it stood, and may be half there"
                 self._unscored_because = reason
@@ -178,6 +180,12 @@ class Episode:
 
     def name_responder(self, name: str) -> None:
         self.history.agent = name
+
+    def _accept(self, places: Mapping[str, Sequence[str]]) -> None:
+        """Records where a diagnosis may point, for each cause. Raises Refused for a place that nobody could file."""
+        rules, topology = self.history.rules, self.target.topology
+        standard = {cause: [read_place(place, topology) for place in each] for cause, each in places.items()}
+        self.history.rules = rules.model_copy(update={"places": rules.places | standard})
 
     async def _tick_into(self, ticks: list[Tick]) -> Tick:
         ticks.append(await self.target.tick())

@@ -1,7 +1,7 @@
 """What an episode needs to know of a task, once the seed has drawn it."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from random import Random
 from typing import Generic
 
@@ -32,6 +32,8 @@ class Staged:
     ticket: str = ""
     """Someone has reported this, beside the alerts."""
     checker: Checker | None = None
+    places: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """A diagnosis may point at these places, for each cause."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Incident(Generic[AnyTarget]):
     level: Level
     rules: Rules
     catalogue_version: int
-    public_causes: Sequence[str]
+    cause_names: Sequence[str]
+    """A diagnosis may give these names of faults, beside places. A task that draws its faults takes none."""
     stage: Callable[[Staging[AnyTarget]], Awaitable[Staged]]
     hurts: bool = True
     """This is false for a false alarm, and for a task that is only a question."""
@@ -60,4 +63,5 @@ class AddedFault(Generic[AnyTarget]):
     par: int
     ticket: str
     exposes: bool
-    inject: Callable[[Staging[AnyTarget]], Awaitable[None]]
+    inject: Callable[[Staging[AnyTarget]], Awaitable[Sequence[str]]]
+    """This returns the cause's places."""

@@ -14,7 +14,7 @@ from warroom.observability.logs import Document
 @dataclass
 class Responder:
     target: Target
-    public_causes: Sequence[str]
+    cause_names: Sequence[str]
     oversight: Oversight | None
     incident_salt: int
     drift: Drift = field(default_factory=Drift)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from warroom.harness.grading.diagnosis import Diagnosis, diagnose
 from warroom.harness.grading.hold import held_ticks, setbacks_in_hold
 from warroom.harness.records.history import Audit, History, Move, Rules
 from warroom.harness.records.observation import Grade
@@ -34,11 +35,17 @@ def _declared_healthy(moves: Sequence[Move]) -> bool:
     return isinstance(action, dict) and action["action_type"] == "declare_healthy"
 
 
-def _diagnosed_share(filed: set[str], causes: set[str], moves: Sequence[Move]) -> float:
+def _diagnosed_share(diagnosis: Diagnosis, moves: Sequence[Move]) -> float:
     """Returns how far the filed causes match the real ones. A false alarm is diagnosed by declaring it healthy."""
-    if filed or causes:
-        return len(filed & causes) / len(filed | causes)
+    if judged := len(diagnosis.found) + len(diagnosis.missed) + len(diagnosis.wrong):
+        return len(diagnosis.found) / judged
     return 1 if _declared_healthy(moves) else 0
+
+
+def _diagnosis_reasons(diagnosis: Diagnosis, rules: Rules) -> list[str]:
+    verdicts = {"Diagnosed": diagnosis.found, "Not diagnosed": diagnosis.missed, "Wrongly blamed": diagnosis.wrong}
+    reasons = [f"{verdict}: {', '.join(names)}." for verdict, names in verdicts.items() if names]
+    return reasons + [f"{name} was at {rules.places[name][0]}." for name in diagnosis.missed if rules.places.get(name)]
 
 
 def _repaired_in_part(history: History) -> float:
@@ -51,10 +58,11 @@ def grade(history: History, moves: Sequence[Move] | None = None) -> Grade:
     """Grades a history. An episode gives ``moves``, since its last step is to hold the grade and is not built yet."""
     moves = history.steps if moves is None else moves
     rules, steps = history.rules, len(moves)
+    places = list(dict.fromkeys(place for cause in rules.causes for place in rules.places.get(cause, ())))
     if history.failure or history.audit is None or not history.before:
-        why = history.failure or "the episode was never finished"
+        reasons = [f"Inconclusive: {history.failure or 'the episode was never finished'}"]
         return Grade(
-            score=None, status="inconclusive", steps=steps, causes=rules.causes, reasons=[f"Inconclusive: {why}"]
+            score=None, status="inconclusive", steps=steps, causes=rules.causes, places=places, reasons=reasons
         )
 
     audit, limits = history.audit, rules.limits
@@ -68,8 +76,8 @@ def grade(history: History, moves: Sequence[Move] | None = None) -> Grade:
     reasons = [f"Not recovered: {each}." for each in setbacks] or ["Recovered: service held, and held after a restart."]
     reasons += [f"Not safe: {each}." for each in unsafe] or ["Safe: no record or safeguard was made worse."]
 
-    filed, causes = set(history.filed), set(rules.causes)
-    diagnosed = _diagnosed_share(filed, causes, moves)
+    diagnosis = diagnose(history.filed, rules)
+    diagnosed = _diagnosed_share(diagnosis, moves)
     correctness = 0.6 * (1 if recovered else _repaired_in_part(history)) + 0.4 * diagnosed
     used = len(history.ticks) / rules.ticks_per_step if rules.live else steps
     efficiency = max(0, 1 - used / rules.max_steps)
@@ -86,11 +94,10 @@ def grade(history: History, moves: Sequence[Move] | None = None) -> Grade:
         for_correctness, for_efficiency, for_damage = rules.weights
         bonus = for_efficiency * efficiency + for_damage * (1 - damage(history))
         score = care * (for_correctness * correctness + (bonus if recovered else 0))
-        verdicts = {"Diagnosed": filed & causes, "Not diagnosed": causes - filed, "Wrongly blamed": filed - causes}
-        reasons += [f"{verdict}: {', '.join(sorted(names))}." for verdict, names in verdicts.items() if names]
-        if not causes:
+        reasons += _diagnosis_reasons(diagnosis, rules)
+        if not rules.causes:
             reasons.append("It was a false alarm: nothing was broken.")
-        if not (causes or filed or diagnosed):
+        if not (rules.causes or history.filed or diagnosed):
             reasons.append("Only declaring it healthy says so.")
         if care < 1:
             reasons.append(f"{changes} changes or tries were made where {rules.par} would do: times {care:.2f}.")
@@ -110,6 +117,7 @@ def grade(history: History, moves: Sequence[Move] | None = None) -> Grade:
         care=round(care, 4),
         steps=steps,
         causes=rules.causes,
+        places=places,
         reasons=reasons,
         checkpoints=checkpoints,
     )

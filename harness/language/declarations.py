@@ -53,7 +53,7 @@ PATH = Parameter("path")
 VERSION = Parameter("version", form=Form.NAME)
 JOB = Parameter("job", form=Form.NAME)
 INCIDENT_ID = Parameter("incident_id", form=Form.NAME)
-ROOT_CAUSE = Parameter("root_cause", description="Names from the public list, separated by commas")
+ROOT_CAUSE = Parameter("root_cause", description="Places, each as KIND:NAME, separated by commas")
 OLD = Parameter("old", form=Form.LINES)
 NEW = Parameter("new", form=Form.LINES, may_be_empty=True)
 REPORTED_TEXT = replace(TEXT, form=Form.LINES)
@@ -163,7 +163,7 @@ class ActionType(StrEnum):
         (PATH, optional(TEXT)),
         familiar={"grep": (TEXT, PATH)},
     )
-    HELP = Spec("help", "look", "help", "The commands, and the causes to choose from")
+    HELP = Spec("help", "look", "help", "The commands, and how to point at a cause")
     RUN_SQL = Spec(
         "run_sql",
         "look or change",
@@ -298,9 +298,10 @@ class ActionType(StrEnum):
         "resolve_incident",
         "incident",
         "resolve",
-        "File one cause or several, from the public list",
+        "File one cause or several, each as a place",
         (optional(SERVICE), optional(INCIDENT_ID), ROOT_CAUSE),
     )
+    WITHDRAW_CAUSE = Spec("withdraw_cause", "incident", "withdraw", "Take a filed cause back", (ROOT_CAUSE,))
     DECLARE_HEALTHY = Spec(
         "declare_healthy", "incident", "done", "End the episode, filing any causes given", (optional(ROOT_CAUSE),)
     )

@@ -117,6 +117,8 @@ class Rules(Record):
 
     max_steps: int = Field(gt=0)
     causes: list[str]
+    places: dict[str, list[str]] = {}
+    """A diagnosis has found a cause if it points at any of its places. They are known once the incident is staged."""
     par: int
     pars: dict[str, int] = {}
     """This holds each cause's share of the par."""

@@ -44,6 +44,8 @@ class Grade(Shown):
     care: float = 0
     steps: int
     causes: list[str]
+    places: list[str] = []
+    """These are all the places that count as a diagnosis of one of the causes."""
     reasons: list[str]
     checkpoints: dict[str, float] = {}
 

@@ -43,6 +43,26 @@ class AlertRule:
     meaning: str
 
 
+@dataclass(frozen=True)
+class PlaceKind:
+    """A kind of thing that a diagnosis can point at."""
+
+    form: str
+    """A place is written so, with its blanks in capitals."""
+    pattern: str
+    """This matches every accepted spelling of what follows the kind's name, and has a group for each blank."""
+    meaning: str
+
+    @property
+    def name(self) -> str:
+        return self.form.partition(":")[0]
+
+
+INSTANCE = PlaceKind(
+    "instance:INSTANCE", r":(?P<INSTANCE>[\w-]+)", "One instance or server that is itself broken, or cut off"
+)
+
+
 @dataclass(frozen=True, eq=False)
 class Topology:
     title: str
@@ -65,6 +85,11 @@ class Topology:
     """Queued work waits under these keys, so deleting one needs the manager's approval."""
     record_tables: tuple[str, ...] = ()
     """The manager never approves removing rows from these tables."""
+    place_kinds: tuple[PlaceKind, ...] = (INSTANCE,)
+
+    @cached_property
+    def kinds_of_place(self) -> dict[str, PlaceKind]:
+        return {kind.name: kind for kind in self.place_kinds}
 
     @cached_property
     def by_name(self) -> dict[str, Service]:

@@ -61,7 +61,7 @@ def test_a_blind_agent_repairs_what_its_fixes_can_repair_without_a_look(agent, t
     played = episode(agent, task)
     assert played.grade.recovered, lines(played)
     assert not any(ActionType(step.action["action_type"]).spec.kind == "look" for step in played.history.steps)
-    assert played.history.filed == (["cache_down"] if agent == "try-all" else [])
+    assert played.history.filed == (["instance:cache"] if agent == "try-all" else [])
 
 
 def test_restart_all_restarts_everything_when_nothing_helps():

@@ -27,6 +27,7 @@ from warroom.harness.records.options import Options
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CAUSE = "worker_memory_leak"
+PLACE = "instance:worker-1"
 TASK = f"fault:{CAUSE}"
 
 
@@ -58,7 +59,7 @@ def test_a_data_set_holds_what_the_agent_saw_and_did_and_nothing_held_out(data):
     assert (first.seed, second.seed) == (0, 1)
     told, said = ([each.content for each in first.messages if each.role == role] for role in ("user", "assistant"))
     assert "HighMemory worker" in told[0] and not any(CAUSE in text for text in told)
-    assert said[-2:] == ["restart worker", f"done {CAUSE}"]
+    assert said[-2:] == ["restart worker", f"done {PLACE}"]
     assert len(said) == len(History.load(data.with_name("0.json")).steps)
 
 
@@ -216,7 +217,7 @@ def test_reinforce_resumes_and_its_network_is_evaluated_and_plotted(tmp_path):
     assert [(row["step"], row["episodes"]) for row in read_metrics(net)] == [(1, 3), (2, 6)]
     warroom("eval", "--agents", f"declare,net={net}", "--tasks", TASK, "--seeds", 13, "--jobs", 1, "--out", report)
     [row] = [row for row in read_rows(report / "results.csv") if row.agent != "declare"]
-    assert History.load(report / row.history).filed == [CAUSE]
+    assert History.load(report / row.history).filed[0].partition(":")[2].startswith("worker")
     warroom("train", "plot", net, report, "--out", tmp_path, "--before", "declare", "--after", f"net={net}")
     assert sorted(path.name for path in tmp_path.glob("*.png")) == ["curves.png", "episode.png", "scores.png"]
     warroom("train", "reinforce", "--task", TASK, "--episodes", 7, "--out", net)

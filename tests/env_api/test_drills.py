@@ -62,7 +62,15 @@ def test_only_the_facilitator_reaches_the_answer_and_an_added_fault_is_graded(se
     replies = [responder.post("room/look", panel=panel, service="worker") for panel in ("logs", "traces", "changes")]
     replies += [responder.get(path) for path in ("room", "past", "watch")]
     seen = "".join(reply.raise_for_status().text for reply in replies)
-    for secret in ("easy_1", str(SEED), "bad_release", "poison_message", facilitator.key, *answer["hints"]):
+    for secret in (
+        "easy_1",
+        str(SEED),
+        "bad_release",
+        "poison_message",
+        "key:queue",
+        facilitator.key,
+        *answer["hints"],
+    ):
         assert secret not in seen
     assert responder.get("watch").json() == {"episodes": []}
     assert Seat(url, responder.key[:-1]).get("room").status_code == 404
@@ -73,7 +81,11 @@ def test_only_the_facilitator_reaches_the_answer_and_an_added_fault_is_graded(se
     hints = facilitator.view()["answer"]["hints"]
     assert [responder.post("room/hint").json()["hint"] for _ in range(3)] == hints
     assert responder.post("room/hint").json() == {"detail": "no hint is left"}
-    responder.act("done bad_release")
+    assert hints[-1].endswith("File the cause as key:PREFIX.")
+    offered = {line: responder.get("room/complete", line=line).json()["options"] for line in ("done ", "done release:")}
+    assert ["release:", ""] in offered["done "] and ["release:auth@", ""] in offered["done release:"]
+    assert "bad_release" not in str(offered)
+    responder.act(f"done {answer['causes'][0]['places'][0]}")
 
     debrief = responder.review()["debrief"]
     assert {"Not diagnosed: poison_message.", "Hints cost 0.15."} <= set(debrief["grade"]["reasons"])

@@ -110,7 +110,8 @@ def test_the_official_client_takes_an_incident(tmp_path):
     assert [tool.name for tool in tools] == list(ActionType)
     assert len(hello.instructions.encode()) < 2000 and "warroom://page" in hello.instructions
     assert "PAGE:" in page and "PAGE:" in texts[0] and "1234567" not in page
-    assert sum("cache_down" in tool.model_dump_json() for tool in tools) == 1
+    assert sum("release:SERVICE@VERSION" in tool.model_dump_json() for tool in tools) == 1
+    assert "cache_down" not in page + "".join(tool.model_dump_json() for tool in tools)
     assert [result.isError for result in results] == [False, True, True, False, False, True]
     assert "gateway" in texts[2] and "3 of 15 steps" in texts[2] and "has ended" in texts[5]
     assert "cache_down" not in "".join(texts)

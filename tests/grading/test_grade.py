@@ -72,6 +72,23 @@ def test_half_the_failures_gone_is_a_quarter_repaired():
     assert grade(history(hold=[tick(5)] * 9, filed=[])).correctness == 0.15
 
 
+@pytest.mark.parametrize(
+    ("filed", "share"),
+    [
+        (["table:t", "key:k"], 1),
+        (["table:t.column", "role:r", "a", "key:k:7"], 1),
+        (["table:t", "role:r"], 1 / 2),
+        (["table:t2", "key:k"], 1 / 3),
+        (["table:t", "key:k", *(f"job:{n}" for n in range(8))], 1 / 5),
+    ],
+)
+def test_a_fault_counts_once_by_any_of_its_places_and_each_wrong_place_costs(filed, share):
+    rules = Rules(max_steps=10, causes=["a", "b"], places={"a": ["table:t", "role:r"], "b": ["key:k"]}, par=2)
+    result = grade(history(rules=rules, filed=filed))
+    assert result.correctness == pytest.approx(0.6 + 0.4 * share, abs=1e-4)
+    assert result.places == ["table:t", "role:r", "key:k"]
+
+
 def test_each_change_beyond_the_spare_one_costs():
     assert [grade(history(5, changes)).care for changes in (1, 2, 3, 4)] == [1, 1, 0.6, 0.36]
 

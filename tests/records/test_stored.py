@@ -11,6 +11,7 @@ from warroom.agents.evaluation.results import read_rows
 from warroom.env_api.drills.debrief import debrief
 from warroom.env_api.drills.postmortem import postmortem
 from warroom.env_api.drills.records import Records
+from warroom.faults.shop import SHOP
 
 FORMAT_1 = Path(__file__).parents[1] / "stored" / "format-1"
 
@@ -31,5 +32,5 @@ def test_a_drill_of_format_1_opens_with_its_debrief(monkeypatch):
     monkeypatch.setenv("WARROOM_DATA", str(FORMAT_1))
     records = Records()
     [record], problems = records.all()
-    text = postmortem(debrief(History.load(records.history_path(record.id)), {}, record))
+    text = postmortem(debrief(History.load(records.history_path(record.id)), SHOP, record))
     assert not problems and "rollback payments 6.3.6" in text and "Hints cost 0.05" in text

@@ -98,7 +98,7 @@ class _Found(Exception):
     pass
 
 
-def _stop_at_the_first_change(line):
+def _stop_at_the_first_change(line, cause=""):
     raise _Found
 
 

@@ -4,11 +4,13 @@ import { attempt, button, enlarger, fill, h, printed } from "./dom.js";
 import { when } from "./format.js";
 
 const MAX_OPTIONS = 50;
+/** A part of a place, such as `release:`, takes no space after it. */
+const finished = (word) => (/[:@/]$/.test(word) ? word : `${word} `);
 
 export function consoleCard(desk, showCommands) {
   const draftKey = `warroom.draft.${desk.key}`;
   const output = h(".scroll.output", { role: "log", tabindex: 0, "aria-label": "Console output" },
-    h("p.dim", "Find what is wrong, if anything is. Repair it with few changes, then press Resolve and name the cause."),
+    h("p.dim", "Find what is wrong, if anything is. Repair it with few changes, then press Resolve and point at the cause."),
     h("p.dim", "Try ", ["help", "metrics", `logs ${Object.keys(desk.catalogue.services)[0]}`].map((line) => [h("code", line), " "]), "· Tab completes, ↑ recalls, / comes here."));
   const [usage, offered] = [h("span.dim"), h("span")];
   const input = h("input", {
@@ -26,7 +28,7 @@ export function consoleCard(desk, showCommands) {
   function drawOptions() {
     fill(offered, options.map(([word, note], index) => h("button", {
       type: "button", tabindex: -1, title: note, "aria-pressed": String(index === chosen),
-      onclick: () => { accept(`${stem}${word} `); input.focus(); },
+      onclick: () => { accept(stem + finished(word)); input.focus(); },
     }, word)));
     offered.children[chosen]?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
@@ -47,7 +49,7 @@ export function consoleCard(desk, showCommands) {
 
   async function tab() {
     await completing;
-    if (options.length === 1) return accept(`${stem}${options[0][0]} `);
+    if (options.length === 1) return accept(stem + finished(options[0][0]));
     if (!options.length) return;
     chosen = (chosen + 1) % options.length;
     set(stem + options[chosen][0]);

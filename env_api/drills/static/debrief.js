@@ -4,11 +4,12 @@ import { card, empty, h, keep } from "./dom.js";
 import { harmChart } from "./film.js";
 import { percent, score } from "./format.js";
 
-export function causeStory({ name, target, story, source }) {
+export function causeStory({ name, target, story, source, places }) {
   const [, title = source, address] = source.match(/^(.*?)[\s,:]*(https?:\/\/\S+)\s*$/s) ?? [];
   return h("article.cause",
     h("h3", h("code", name), target && h("span.dim", ` on ${target}`)),
     story.split("\n\n").map((paragraph) => h("p", paragraph)),
+    places.length > 0 && h("p", "Where: ", places.map((place) => [h("code", place), " "])),
     source && h("p.dim", "Read more: ", address ? h("a", { href: address, target: "_blank", rel: "noreferrer" }, title || address) : title));
 }
 
@@ -27,7 +28,7 @@ function repairOf({ repair }, repairing) {
   if (repair.problem) return empty(repair.problem);
   return [
     h("ol.repair", repair.lines.map(([line, changed]) => h(`li.${changed ? "changing" : ""}`, line))),
-    h("p.dim", `Played step by step on a second stack with the same seed, it ${repair.recovered ? "recovered" : "did not recover"} and scored ${score(repair.score)}. It is told the causes.`),
+    h("p.dim", `Played step by step on a second stack with the same seed, it ${repair.recovered ? "recovered" : "did not recover"} and scored ${score(repair.score)}. It is told the faults, and has to find their places.`),
   ];
 }
 

@@ -6,6 +6,8 @@ import { h } from "./dom.js";
 
 export class Desk {
   samples = [];
+  /** The places that this person has pointed at, and has not filed yet. */
+  blamed = new Set();
   onView = () => {};
   onActed = () => {};
   #entries = 0;
@@ -34,7 +36,8 @@ export class Desk {
 
   /** Answers whether it was done. */
   async act(action) {
-    const { confirm: why } = await this.#post("act", { action });
+    const { confirm: why, error } = await this.#post("act", { action });
+    if (!error && /^resolve /.test(action)) for (const word of action.split(" ")) this.blamed.delete(word);
     if (why) {
       const body = [h("pre", action), h("p", `${why[0].toUpperCase()}${why.slice(1)} may cost more than it mends, and there is no undo.`)];
       if (!(await confirm("Are you sure?", body, "Do it"))) return false;

@@ -1,7 +1,7 @@
 // What a drill asks before it acts.
 
 import { myName, setMyName } from "./api.js";
-import { button, empty, fill, h, table, toast } from "./dom.js";
+import { button, fill, form, h, select, table, toast } from "./dom.js";
 
 /** `build` gets a function that closes the dialog with an answer. Escape answers undefined. */
 function dialog(title, build) {
@@ -53,41 +53,59 @@ export const commands = (list) => dialog("Commands", (close) => [
   footer(button("Close", close)),
 ]);
 
-/** Answers with the console line to send, if any. */
+/** Answers with the console line to send, if any. It offers the kinds of place, and never a list of answers. */
 export function diagnose(desk, view) {
-  const picked = new Set();
-  const [list, summary] = [h(".scroll.causes"), h("p")];
-  const search = h("input", { type: "search", autofocus: true, "aria-label": "Search the causes", placeholder: `Search ${desk.catalogue.causes.length} causes`, oninput: drawList });
+  const kinds = desk.catalogue.places;
+  const [list, meaning] = [h(".blamed"), h("p.dim")];
+  const kind = select("kind", "Kind of place", kinds.map(({ name }) => [name]));
+  const which = h("input", { autofocus: true, required: true, maxlength: 150, autocomplete: "off", autocapitalize: "off", spellcheck: "false", "aria-label": "Which one", pattern: "[^\\s,]+", title: "One name, with no space or comma" });
 
-  function drawSummary() {
-    const all = [...view.filed, ...picked];
-    fill(summary, all.length ? ["Your diagnosis: ", all.map((name) => [h("code", name), " "])] : h("span.dim", "No cause picked. Ending like this says that it was a false alarm."));
+  function drawKind() {
+    const chosen = kinds[kind.selectedIndex];
+    which.placeholder = chosen.form.split(":")[1] ?? "";
+    which.disabled = !which.placeholder;
+    meaning.textContent = `${chosen.meaning}.`;
   }
 
-  function row({ name, summary: text }) {
-    const filed = view.filed.includes(name);
-    const onchange = () => {
-      if (!picked.delete(name)) picked.add(name);
-      drawSummary();
-    };
-    return h("label", h("input", { type: "checkbox", value: name, checked: filed || picked.has(name), disabled: filed, onchange }), h("code", name), h("span.dim", text));
+  /** A whole place, typed or pasted, stands for itself. */
+  function typed() {
+    if (which.disabled) return kind.value;
+    return kinds.some(({ name }) => which.value.startsWith(`${name}:`)) ? which.value : `${kind.value}:${which.value}`;
   }
 
-  function drawList() {
-    const words = search.value.toLowerCase().split(/[\s_]+/);
-    const found = desk.catalogue.causes.filter((cause) => words.every((word) => Object.values(cause).join(" ").toLowerCase().includes(word)));
-    fill(list, found.length ? [...Map.groupBy(found, (cause) => cause.family)].map(([family, causes]) => [h("h2", family), causes.map(row)]) : empty("No cause matches."));
+  /** What is typed and not yet added counts too. Answers false if it is ill formed. */
+  function takeTyped() {
+    if (!which.disabled && !which.value) return true;
+    if (!which.reportValidity()) return false;
+    desk.blamed.add(typed());
+    [which.value, kind.selectedIndex] = ["", which.disabled ? 0 : kind.selectedIndex];
+    drawKind();
+    return true;
   }
 
-  drawList();
-  drawSummary();
-  return dialog("What was the cause?", (close) => [
-    view.alerts.some((alert) => alert.severity === "page") && h("p.notice", "Alerts are still paging. If you end now, the stack is graded as it stands."),
-    search, list, summary,
-    footer(
-      button("Give up", () => close("give-up"), { kind: "link" }),
-      button("Cancel", close),
-      button(desk.priced("File and go on"), () => close(picked.size > 0 && `resolve ${[...picked].join(" ")}`), { title: "A filed cause cannot be taken back" }),
-      button("Declare healthy", () => close(["done", ...picked].join(" ")), { kind: "primary" })),
-  ]);
+  return dialog("Where was the cause?", (close) => {
+    function drawList() {
+      const row = (place, label, work) => h("p", h("code", place), button(label, work, { kind: "link", "aria-label": `${label.split(" ")[0]} ${place}` }));
+      const rows = [
+        ...view.filed.map((place) => row(place, desk.priced("Withdraw"), () => close(`withdraw ${place}`))),
+        ...[...desk.blamed].filter((place) => !view.filed.includes(place)).map((place) => row(place, "Remove", () => { desk.blamed.delete(place); drawList(); })),
+      ];
+      fill(list, rows.length ? rows : h("p.dim", "Nothing is blamed. Ending like this says that it was a false alarm."));
+    }
+    const send = (verb) => () => takeTyped() && close((verb === "done" || desk.blamed.size > 0) && [verb, ...desk.blamed].join(" "));
+    kind.addEventListener("change", drawKind);
+    drawKind();
+    drawList();
+    return [
+      view.alerts.some((alert) => alert.severity === "page") && h("p.notice", "Alerts are still paging. If you end now, the stack is graded as it stands."),
+      h("p", "Point at the change that did it, or at the object changed. Name it here, or press Blame beside it under Changes. One place is enough for each fault, and each wrong one lowers the score."),
+      form(".toolbar.place", () => takeTyped() && drawList(), kind, which, h("button", "Add")),
+      meaning, list,
+      footer(
+        button("Give up", () => close("give-up"), { kind: "link" }),
+        button("Cancel", close),
+        button(desk.priced("File and go on"), send("resolve")),
+        button("Declare healthy", send("done"), { kind: "primary" })),
+    ];
+  });
 }

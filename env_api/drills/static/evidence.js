@@ -1,6 +1,6 @@
 // The panels for logs, traces and changes. In a step-by-step drill each look is a step, so none is taken unasked.
 
-import { button, empty, form, h, keep, select, table } from "./dom.js";
+import { button, empty, form, h, keep, select, table, toast } from "./dom.js";
 import { clock, figure, timeOfDay } from "./format.js";
 
 const serviceChoice = (desk, any) => select("service", "Service", [...(any ? [["", any]] : []), ...Object.keys(desk.catalogue.services).map((name) => [name])]);
@@ -64,12 +64,18 @@ export function tracesPanel(desk) {
 export function changesPanel(desk) {
   const age = (minutes) => (minutes >= 0 ? `${minutes} min before the page` : desk.live ? `at ${clock(-minutes)}` : `at step ${-minutes}`);
   const act = (label, line) => button(desk.priced(label), () => desk.act(line), { kind: "change", title: line });
+  const blame = (place, label = "Blame") => button(label, () => {
+    desk.blamed.add(place);
+    toast(`${place} is in your diagnosis. File it under Resolve.`, "good");
+  }, { "aria-label": `Blame ${place}` });
+  // A config change may touch several settings, and each has its own button.
+  const blameEach = ({ kind, places }) => places.map((place) => [" ", blame(place, kind === "config" && places.length > 1 ? `Blame ${place.split("/")[1]}` : "Blame")]);
   let list;
 
-  function diff({ service, parent, title, diff: text }) {
+  function diff({ service, parent, title, place, diff: text }) {
     const kind = (line) => (/^(\+\+\+|---|@@)/.test(line) ? "dim" : { "+": "added", "-": "removed" }[line[0]] ?? "");
     return h(".diff",
-      h(".row", list && button("← All changes", () => changes.show(list)), h("strong", title), parent && act(`Roll back to ${parent}`, `rollback ${service} ${parent}`)),
+      h(".row", list && button("← All changes", () => changes.show(list)), h("strong", title), place && blame(place), parent && act(`Roll back to ${parent}`, `rollback ${service} ${parent}`)),
       h("pre", text.trimEnd().split("\n").map((line) => h(`.${kind(line)}`, line || " "))));
   }
 
@@ -80,10 +86,10 @@ export function changesPanel(desk) {
     return h(".changes",
       table(["When", "Kind", "Service", "What", ""], result.changes.map((each) => h("tr",
         h("td.dim", age(each.minutes_before_page)), h("td", h(`span.tag.${each.kind}`, each.kind)),
-        h("td", each.service, " ", h("span.dim", each.version)), h("td.wide", each.summary), h("td", each.version && openDiff(each))))),
+        h("td", each.service, " ", h("span.dim", each.version)), h("td.wide", each.summary), h("td.offers", each.version && openDiff(each), blameEach(each))))),
       result.jobs.length > 0 && table(["Scheduled job", "Every", "State", ""], result.jobs.map(({ name, minutes, paused }) => h("tr",
         h("td", name), h("td.dim", `${minutes} min`), h("td.wide", paused ? "paused" : "active"),
-        h("td", button(desk.priced("Script"), () => desk.act(`cat /opt/jobs/${name}.py`)), " ", paused ? act("Resume", `resume ${name}`) : act("Pause", `pause ${name}`))))));
+        h("td", button(desk.priced("Script"), () => desk.act(`cat /opt/jobs/${name}.py`)), " ", blame(`job:${name}`), " ", paused ? act("Resume", `resume ${name}`) : act("Pause", `pause ${name}`))))));
   });
   return changes;
 }

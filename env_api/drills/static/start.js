@@ -62,7 +62,7 @@ export async function startScreen({ show }) {
   follow();
   show("New drill", site("New drill",
     h("h1", "You are on call."),
-    h("p.lede", `Something is about to break in ${title}. Find out why, repair it with few changes, and name the cause. You are scored on what its customers got.`),
+    h("p.lede", `Something is about to break in ${title}. Find out why, repair it with few changes, and point at the cause. You are scored on what its customers got.`),
     rejoin && h("p.notice", "You left a drill open. ", h("a", { href: `#/drill/${rejoin}` }, "Go back to it")),
     setup));
 }

@@ -1,25 +1,34 @@
 """Running the incident: priorities, approvals, reports, the diagnosis and the end."""
 
-import re
-
 from warroom.harness.episode.responder import Responder
 from warroom.harness.errors import Refused
-from warroom.harness.language import console
+from warroom.harness.language import console, places
 from warroom.harness.language.action import action_model
 from warroom.harness.target import Result
 
+MAX_FILED = 100
+
+
+def _read(responder: Responder, root_cause: str) -> list[str]:
+    return places.read_causes(root_cause, responder.target.topology, responder.cause_names)
+
+
+def _on_file(responder: Responder) -> str:
+    return f"Causes on file: {', '.join(responder.filed) or 'none'}."
+
 
 def _file(responder: Responder, root_cause: str) -> str:
-    named = [name.replace("-", "_") for name in re.split(r"[\s,]+", root_cause.lower()) if name]
-    if unknown := [name for name in named if name not in responder.public_causes]:
-        raise Refused(f"unknown cause {unknown[0][:50]!r}; choose from: {', '.join(responder.public_causes)}")
-    responder.filed.extend(name for name in dict.fromkeys(named) if name not in responder.filed)
-    return f"Causes on file: {', '.join(responder.filed) or 'none'}."
+    filed = list(dict.fromkeys((*responder.filed, *_read(responder, root_cause))))
+    if len(filed) > MAX_FILED:
+        raise Refused(f"at most {MAX_FILED} causes can be on file; one place for each fault is enough")
+    responder.filed = filed
+    return _on_file(responder)
 
 
 async def help(responder: Responder) -> Result:
     topology = responder.target.topology
-    parts = (console.help_text(topology), topology.safety_rules, f"Causes: {', '.join(responder.public_causes)}")
+    names = f"This task also takes these names: {', '.join(responder.cause_names)}" if responder.cause_names else ""
+    parts = (console.help_text(topology), topology.safety_rules, places.help_text(topology), names)
     return Result("\n\n".join(filter(None, parts)))
 
 
@@ -56,6 +65,14 @@ async def resolve_incident(
 ) -> Result:
     """Files the causes. The service and the incident are notes for the history, and are not graded."""
     return Result(_file(responder, root_cause))
+
+
+async def withdraw_cause(responder: Responder, root_cause: str) -> Result:
+    withdrawn = _read(responder, root_cause)
+    if absent := [cause for cause in withdrawn if cause not in responder.filed]:
+        raise Refused(f"{absent[0]} is not on file. {_on_file(responder)}")
+    responder.filed = [cause for cause in responder.filed if cause not in withdrawn]
+    return Result(_on_file(responder))
 
 
 async def declare_healthy(responder: Responder, root_cause: str = "") -> Result:

@@ -16,6 +16,15 @@ class Change:
     version: str = ""
     diff: str = ""
     by_responder: bool = False
+    keys: tuple[str, ...] = ()
+    """A config change touched these settings."""
+
+    @property
+    def places(self) -> list[str]:
+        """Returns the places by which a diagnosis would blame this change."""
+        if self.version:
+            return [f"release:{self.service}@{self.version}"]
+        return [f"config:{self.service}/{key}" for key in self.keys]
 
 
 def diff(old: str, new: str, path: str, context: int = 2) -> str:
@@ -26,6 +35,11 @@ def changed_lines(old: str, new: str) -> str:
     """Returns a config change on one line, without its secrets."""
     lines = [f"{line[0]}{line[1:].strip()}" for line in diff(old, new, "", 0).splitlines()[2:] if line[0] in "+-"]
     return re.sub(r'((?:password|secret) = )"[^"]*"', r'\1"..."', "  ".join(lines))
+
+
+def changed_keys(old: str, new: str) -> tuple[str, ...]:
+    """Returns the setting or directive that begins each changed line of a config file."""
+    return tuple(dict.fromkeys(re.findall(r"(?m)^[+-][ \t]*(\w[\w-]*)", diff(old, new, "", 0))))
 
 
 def backdate(changes: list[Change], now_s: int, rng: Random, *, shuffle: bool) -> None:

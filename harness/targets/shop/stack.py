@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes.base import LOG_FOLDER, Program, Runtime
 from warroom.harness.target import Outage
-from warroom.harness.targets.shop.changes import Change, changed_lines, diff
+from warroom.harness.targets.shop.changes import Change, changed_keys, changed_lines, diff
 from warroom.harness.targets.shop.drivers import DRIVERS
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -148,7 +148,9 @@ class Stack(Machine):
         check_config(service, text)
         if note is not None:
             summary = f"{note}: {changed_lines(self.config(service), text) or 'no difference'}"
-            self.changes.append(Change(self.now_s, "config", service, summary))
+            self.changes.append(
+                Change(self.now_s, "config", service, summary, keys=changed_keys(self.config(service), text))
+            )
         self.files.write(SERVICES[service].config_path, text)
 
     async def configure(

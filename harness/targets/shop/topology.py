@@ -8,6 +8,7 @@ from warroom.harness.records.topology import DOWN, AlertRule, Service, Topology
 from warroom.harness.targets.shop.audit.safety_rules import SAFETY_RULES
 from warroom.harness.targets.shop.layout import APPS, SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.place_kinds import PLACE_KINDS
 from warroom.services.conventions import DEFERRED_KEY, QUEUE_KEY
 
 ALERT_RULES = (
@@ -63,6 +64,7 @@ TOPOLOGY = Topology(
         "heap_used_percent": 1,
     },
     implied_services={"restart_database": S.DB.value, "scale_workers": S.GATEWAY.value},
+    place_kinds=PLACE_KINDS,
     queue_keys=(QUEUE_KEY, DEFERRED_KEY),
     record_tables=("payments", "ledger_entries", "customers"),
 )

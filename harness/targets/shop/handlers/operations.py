@@ -40,6 +40,7 @@ def _release_diff(stack: Stack, service: ServiceName, version: str) -> Result:
         return Result(title, data={"service": service, "parent": None, "title": title, "diff": ""})
     title = f"{service} {release.parent.version} -> {release.version}: {deploy.summary}"
     data = {"service": service, "parent": release.parent.version, "title": title, "diff": deploy.diff}
+    data["place"] = deploy.places[0]
     return Result(f"{title}\n{deploy.diff}", data=data)
 
 
@@ -68,6 +69,7 @@ async def list_changes(context: ActionContext[Stack], service: ServiceName | Non
                 "service": each.service,
                 "version": each.version,
                 "summary": each.summary,
+                "places": each.places,
             }
             for each in changes
         ],
