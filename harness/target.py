@@ -99,7 +99,7 @@ class Measurement:
 
 
 class OpenTick(Protocol):
-    """A tick whose clock has moved, and whose customers have yet to come."""
+    """A tick whose clock has moved, and whose customers have yet to come. It may be left unfinished."""
 
     @property
     def outage(self) -> Outage:

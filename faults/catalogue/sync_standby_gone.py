@@ -2,8 +2,6 @@ import asyncio
 import contextlib
 from random import Random
 
-import aiohttp
-
 from warroom.faults.catalogue import _database as database
 from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
@@ -23,10 +21,8 @@ _WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
 async def _pay(stack: Stack, instance: Instance, account: int, key: str) -> None:
     headers = {"x-customer-id": str(account), "idempotency-key": key}
-    payment = stack.http(instance.port).post("/payments", headers=headers, json={"amount_cents": 500})
-    with contextlib.suppress(aiohttp.ClientError):
-        async with payment as response:
-            await response.read()
+    with contextlib.suppress(OSError):
+        await stack.http(instance.port).request("POST", "/payments", headers, b'{"amount_cents": 500}')
 
 
 async def _hangs(stack: Stack, instance: Instance, account: int, key: str) -> bool:

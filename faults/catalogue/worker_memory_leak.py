@@ -7,7 +7,6 @@ from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_instance
 from warroom.harness.targets.shop.layout import ServiceName as S
-from warroom.harness.targets.shop.machine import HTTP_DEADLINE
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.conventions import QUEUE_KEY
 
@@ -42,8 +41,7 @@ class WorkerMemoryLeak(Fault):
         for number in range(first, first + count):
             message = {"kind": "statement", "statement_id": number, "body": body}
             await stack.redis("RPUSH", QUEUE_KEY, orjson.dumps(message))
-        async with stack.http(stack.instances[S.WORKER][0].port).post("/work", timeout=HTTP_DEADLINE) as response:
-            await response.read()
+        await stack.http(stack.instances[S.WORKER][0].port).request("POST", "/work")
         return of_instance(stack.instances[S.WORKER][0])
 
     @classmethod

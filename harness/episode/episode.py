@@ -13,6 +13,7 @@ from warroom.harness.episode.incident import AddedFault, Incident, Staged, Stagi
 from warroom.harness.episode.observe import briefing, observe, page
 from warroom.harness.episode.oversight import Oversight
 from warroom.harness.episode.perform import perform
+from warroom.harness.episode.repeats import Repeats
 from warroom.harness.episode.responder import Responder
 from warroom.harness.episode.stalls import StallWatch
 from warroom.harness.episode.turns import turn
@@ -24,7 +25,7 @@ from warroom.harness.language.action import Action, action_model, as_sent
 from warroom.harness.language.places import read_place
 from warroom.harness.records.history import Audit, History, Limits, Move, Step, Tick
 from warroom.harness.records.observation import Grade, Observation
-from warroom.harness.target import Outage, Result, Target, no_outage
+from warroom.harness.target import OpenTick, Outage, Result, Target, no_outage
 
 TICKS_TO_SHOW = 8
 MAX_ACTIONS = 1000
@@ -65,6 +66,7 @@ class Episode:
         self._unscored_because: str | None = None
         self._has_changed = False
         self._rewards = StepRewards(self.history)
+        self._repeats = Repeats(target.topology.allowed_rise)
         self._turns = turns
         self._drift_step = incident.rng("drift").randint(2, 4) if incident.options.enable_schema_drift else None
 
@@ -91,6 +93,7 @@ class Episode:
                 raise HarnessError("the incident did not show" if self.incident.hurts else "the stack is not healthy")
             await self.auditor.page()
         self.paged_at_s = target.now_s
+        self._repeats.note_played(target.last_tick)
         history.page = page(target.latest.alerts, self._staged.ticket)
         self._briefing = briefing(history.page, self._responder)
         history.first_observation = self._conclude(history.steps, Result(""))
@@ -157,6 +160,7 @@ class Episode:
         async with turn(self._turns):
             if self.done:
                 raise WrongMoment("the episode has ended")
+            self._repeats.note_change()
             staging = Staging(self.target, partial(self._tick_into, self.history.ticks), self.auditor.injecting)
             try:
                 async with asyncio.timeout(STEP_DEADLINE_S), self.auditor.adding(fault.cause):
@@ -198,9 +202,19 @@ class Episode:
         if action:
             await self._perform(action, tick.outage if tick else no_outage)
         if tick:
-            self.history.ticks.append(await tick.finish())
+            self.history.ticks.append(await self._finish_tick(tick))
         if action and self._earns_last_checkpoint(action):
             self.last_result = replace(self.last_result, ends=True)
+
+    async def _finish_tick(self, opened: OpenTick) -> Tick:
+        """Lets the tick's customers come, unless the last tick can stand for this one."""
+        if self.last_result.changed or self.live:
+            self._repeats.note_change()
+            return await opened.finish()
+        if repeat := self._repeats.take():
+            return repeat
+        self._repeats.note_played(played := await opened.finish())
+        return played
 
     async def _perform(self, action: Action, outage: Outage) -> None:
         self.last_result = result = await perform(self._responder, self.auditor, action, outage)

@@ -41,6 +41,8 @@ class Tick(Record):
     """These are the ids of the paging alerts that fired."""
     resources: dict[str, float]
     """These are the counted resources, by ``service.signal``."""
+    repeated: bool = False
+    """This is true of a copy of the tick before, which stands for a minute whose customers were not played."""
 
     @property
     def failure_share(self) -> float:
@@ -104,7 +106,7 @@ class Limits(Record):
     """The figures that the grade goes by. They are saved with each history."""
 
     settling_ticks: int = 3
-    held_ticks: int = 6
+    held_ticks: int = 2
     held_ticks_after_restart: int = 2
     allowed_rise: dict[str, float] = {}
     """Each of these signals may rise this far during the hold."""

@@ -3,27 +3,20 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import asyncpg
 from pydantic import Field
-from redis import ConnectionError as RedisConnectionError
-from redis import TimeoutError as RedisTimeoutError
-from redis.asyncio.connection import AbstractConnection, UnixDomainSocketConnection
-from redis.asyncio.connection import Connection as TcpConnection
 
-from warroom.services.address import for_postgres, parse
+from warroom.services.address import for_postgres
 from warroom.services.common.host import Settings
 from warroom.services.common.leases import Lease, Leases
+from warroom.services.common.resp import RedisClient
 from warroom.services.common.web import Service
 from warroom.services.conventions import DATABASE
 
 Connection = Any
 """This stands for ``asyncpg.Connection``, since the library ships no types."""
-REDIS_CONNECTIONS = 4
-"""One client opens at most this many, so that every instance at full scale fits in Redis's ``maxclients``."""
 
 
 class StoreSettings(Settings):
@@ -38,52 +31,6 @@ class PoolExhausted(Exception):
 
 
 DATABASE_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, PoolExhausted)
-
-
-async def _was_dropped(connection: AbstractConnection) -> bool:
-    try:
-        return await connection.can_read()
-    except RedisConnectionError:
-        return True
-
-
-class RedisClient:
-    """Gives replies as they come, in bytes and lists. It skips the work that redis-py's client adds to each."""
-
-    def __init__(self, address: str, username: str, password: str, timeout_s: float) -> None:
-        place = parse(address)
-        kind: Callable[..., AbstractConnection] = (
-            partial(UnixDomainSocketConnection, path=str(place))
-            if isinstance(place, Path)
-            else partial(TcpConnection, host=place[0], port=place[1])
-        )
-        self._new = partial(
-            kind, username=username, password=password, protocol=2, driver_info=None, socket_timeout=None
-        )
-        self._timeout_s = timeout_s
-        self._idle: list[AbstractConnection] = []
-        self._turns = asyncio.Semaphore(REDIS_CONNECTIONS)
-
-    async def __call__(self, *command: Any) -> Any:
-        try:
-            async with asyncio.timeout(self._timeout_s), self._turns:
-                return await self._send(command)
-        except TimeoutError:
-            raise RedisTimeoutError(f"Redis did not answer in {self._timeout_s} s") from None
-
-    async def _send(self, command: tuple[Any, ...]) -> Any:
-        connection = self._idle.pop() if self._idle else self._new()
-        try:
-            if connection.is_connected and await _was_dropped(connection):
-                await connection.disconnect(nowait=True)
-            await connection.send_command(*command)
-            return await connection.read_response()
-        finally:
-            self._idle.append(connection)
-
-    async def close(self) -> None:
-        while self._idle:
-            await self._idle.pop().disconnect(nowait=True)
 
 
 class Pool:

@@ -5,36 +5,19 @@ import contextlib
 import time
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
-import aiohttp
-
-from warroom.services.address import parse
+from warroom.services.common.http import CannotConnect, ConnectionLost, HttpClient
 from warroom.services.common.log import traceparent
 from warroom.services.common.web import Rejected, Service
 
 BREAKER_S = 60
-PROBE_DEADLINE = aiohttp.ClientTimeout(total=120)
+PROBE_DEADLINE_S = 120
 
 
-def http_session(address: str) -> aiohttp.ClientSession:
-    connector: aiohttp.BaseConnector
-    if isinstance(place := parse(address), Path):
-        connector, address = aiohttp.UnixConnector(str(place), keepalive_timeout=86_400), "localhost"
-    else:
-        connector = aiohttp.TCPConnector(keepalive_timeout=86_400)
-    return aiohttp.ClientSession(
-        f"http://{address}",
-        connector=connector,
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None),
-    )
-
-
-async def _probe(session: aiohttp.ClientSession) -> None:
-    with contextlib.suppress(aiohttp.ClientError, TimeoutError):
-        async with session.get("/healthz", headers={"connection": "close"}, timeout=PROBE_DEADLINE):
-            pass
+async def _probe(client: HttpClient) -> None:
+    with contextlib.suppress(OSError):
+        await client.request("GET", "/healthz", timeout_s=PROBE_DEADLINE_S)
+    client.close()
 
 
 @dataclass
@@ -54,7 +37,7 @@ class Breaker:
 class Upstreams:
     def __init__(self, service: Service) -> None:
         self._host = service.host
-        self._sessions: dict[str, aiohttp.ClientSession] = {}
+        self._clients: dict[str, HttpClient] = {}
         self._turns: Counter[str] = Counter()
         self._breakers: dict[str, Breaker] = {}
 
@@ -73,24 +56,17 @@ class Upstreams:
                 raise Rejected(504, f"{name} timed out a moment ago; its breaker is open")
             if self._breakers.get(name) is breaker:  # Another request may have closed it, or opened a new one.
                 del self._breakers[name]
-        if address not in self._sessions:
-            self._sessions[address] = http_session(address)
-        started = time.monotonic()
+        if address not in self._clients:
+            self._clients[address] = HttpClient(address)
+        started, traced = time.monotonic(), headers | {"traceparent": traceparent()}
         try:
-            async with self._sessions[address].request(
-                method,
-                path,
-                headers=headers | {"traceparent": traceparent()},
-                data=body or None,
-                timeout=aiohttp.ClientTimeout(total=timeout_ms / 1000),
-            ) as response:
-                return name, response.status, await response.read()
+            return name, *await self._clients[address].request(method, path, traced, body, timeout_ms / 1000)
         except TimeoutError:
             if name not in self._breakers:  # Requests that time out together share one probe.
-                probe = asyncio.create_task(_probe(self._sessions[address]))
+                probe = asyncio.create_task(_probe(HttpClient(address)))
                 self._breakers[name] = Breaker(self._host.now() + BREAKER_S, started, probe)
             raise Rejected(504, f"{name} did not answer in {timeout_ms} ms") from None
-        except aiohttp.ClientConnectorError as error:
-            raise Rejected(502, f"cannot connect to {name}: {error.strerror}") from None
-        except aiohttp.ClientError as error:
+        except CannotConnect as error:
+            raise Rejected(502, f"cannot connect to {name}: {error}") from None
+        except ConnectionLost as error:
             raise Rejected(502, f"lost the connection to {name}: {error}") from None

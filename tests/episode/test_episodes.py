@@ -94,6 +94,28 @@ def test_a_seed_fixes_every_outcome():
     assert first.steps[0].observation.output == again.steps[0].observation.output != other.steps[0].observation.output
 
 
+def test_a_steady_incident_plays_every_second_tick_whatever_the_steps_that_change_nothing():
+    looks = play("fault:cache_down", "logs auth", "ps", "changes", "redis PING", "restart cache", "ps", "ps", "ps")
+    waits = play("fault:cache_down", "wait", "dance", "wait", "wait", "restart cache", "wait", "wait", "wait")
+    assert [tick.repeated for tick in looks.ticks] == [False, True, False, True] + [False] * 4
+    assert [tick.failure_share for tick in looks.ticks] == [tick.failure_share for tick in waits.ticks]
+    assert looks.grade.damage == waits.grade.damage > 0
+
+
+def test_no_tick_is_repeated_while_a_backlog_grows():
+    assert not any(tick.repeated for tick in play("fault:poison_message", *["ps"] * 4).ticks)
+
+
+def test_a_low_weight_does_not_hide_a_bad_instance_from_the_hold():
+    with make_env("fault:network_partition@auth", 0) as env:
+        env.reset()
+        stack = env.session.episode.target.stack
+        for instance in stack.instances[ServiceName.AUTH]:
+            instance.weight = 1 if instance.name in stack.detours else 1000
+        stack.publish()
+        assert "after a restart" in env.get_grade()["reasons"][0]
+
+
 def test_the_step_limit_ends_an_episode():
     with make_env("easy_cpu_spike", 0) as env:
         env.reset()

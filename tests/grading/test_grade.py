@@ -55,7 +55,7 @@ def test_the_worked_example_scores_0_72():
         ({"hold": [tick(1)] * 4 + [tick()] * 5}, "1 of 120 requests"),
         ({"hold": [tick(paging=["QueueBacklog:cache"])] * 9}, "QueueBacklog:cache still paged"),
         ({"hold": [tick(in_use=n) for n in range(6)]}, "db_pool_in_use climbed from 0 to 5"),
-        ({"hold": [tick()] * 5}, "only 5 of 6"),
+        ({"hold": [tick()]}, "only 1 of 2"),
         ({"hold_after_restart": [tick(20)] * 4}, "after a restart"),
     ],
 )

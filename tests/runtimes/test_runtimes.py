@@ -7,7 +7,6 @@ import sys
 import time
 from pathlib import Path
 
-import aiohttp
 import docker
 import psutil
 import pytest
@@ -20,6 +19,7 @@ from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes.base import HOST
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.waiting import until
+from warroom.services.common.http import CannotConnect
 
 IDLE = "import time\ntime.sleep(3600)"
 MID_EPISODE = """
@@ -68,8 +68,8 @@ def test_a_stopped_service_refuses_at_once_and_serves_again_when_started(shop):
         await stack.stop(S.EDGE)
         await stack.stop(S.DB)
         assert not stack.runtime.running("db")
-        with pytest.raises(aiohttp.ClientConnectorError):
-            await stack.http(8080).get("/")
+        with pytest.raises(CannotConnect):
+            await stack.http(8080).request("GET", "/")
         with pytest.raises((ConnectionRefusedError, FileNotFoundError)):
             await stack.database.connect("reader")
         await stack.runtime.stop("db", signal.SIGKILL)

@@ -34,10 +34,9 @@ class Shop:
         self.workers = [each.port for each in stack.instances[S.WORKER]]
 
     async def send(self, port, method, path, headers=None, body=None):
-        data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
-        async with self.stack.http(port).request(method, path, headers=headers, data=data) as response:
-            is_json = response.content_type == "application/json"
-            return response.status, await (response.json() if is_json else response.text())
+        data = b"" if body is None else body if isinstance(body, bytes) else orjson.dumps(body)
+        status, answer = await self.stack.http(port).request(method, path, headers, data)
+        return status, orjson.loads(answer) if answer.startswith(b"{") else answer.decode()
 
     async def log_in(self, customer):
         form = {"name": f"customer-{customer}", "password": f"password-{customer}"}

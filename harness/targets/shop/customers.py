@@ -10,14 +10,13 @@ from functools import partial
 from random import Random, getrandbits
 from typing import Any, Literal
 
-import aiohttp
 import orjson
 
 from warroom.harness.records.history import Outcome, Request
+from warroom.services.common.http import HttpClient
 from warroom.services.db.template import CUSTOMERS, DEPOSIT_CENTS, FIRST_PAYMENT_CENTS
 
 OPENING_CENTS = DEPOSIT_CENTS - FIRST_PAYMENT_CENTS
-DEADLINE = aiohttp.ClientTimeout(total=8)
 PATIENCE_S = 15
 """A tick's requests share this time. Any left then fail unsent, so that no slow stack outlasts its episode."""
 Journey = Literal["mistype", "login", "balance", "pay", "repeat", "receipt", "history"]
@@ -79,7 +78,7 @@ class Customer:
 
 
 class Customers:
-    def __init__(self, edge: aiohttp.ClientSession, orders_of: Callable[[int], Awaitable[dict[str, int]]]) -> None:
+    def __init__(self, edge: HttpClient, orders_of: Callable[[int], Awaitable[dict[str, int]]]) -> None:
         """Takes ``orders_of``, which gives the payments that the service has recorded for a customer, by key."""
         self._edge = edge
         self._orders_of = orders_of
@@ -132,11 +131,8 @@ class Customers:
         if key:
             headers["Idempotency-Key"] = key
         try:
-            async with self._edge.request(
-                method, path, headers=headers, data=body and orjson.dumps(body), timeout=DEADLINE, allow_redirects=False
-            ) as response:
-                status, content = response.status, await response.read()
-        except (aiohttp.ClientError, TimeoutError):
+            status, content = await self._edge.request(method, path, headers, orjson.dumps(body) if body else b"")
+        except OSError:
             return 0, None
         try:
             return status, orjson.loads(content) if status < 300 else None

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -37,6 +39,21 @@ async def copy_folder(source: Path, target: Path) -> None:
         raise HarnessError(f"cannot copy the database: {copy.stderr.decode(errors='replace')[:300]}")
 
 
+def _copy_template(source: str, target: str, owner: int | None) -> None:
+    """Copies the harness's own files, which hold no links and do not change, in half the time that ``cp`` takes."""
+    os.mkdir(target, 0o700)
+    for entry in os.scandir(source):
+        copy = f"{target}/{entry.name}"
+        if entry.is_dir():
+            _copy_template(entry.path, copy, owner)
+            continue
+        shutil.copyfile(entry.path, copy)
+        if owner is not None:
+            os.lchown(copy, owner, owner)
+    if owner is not None:
+        os.lchown(target, owner, owner)
+
+
 class Database:
     def __init__(self, runtime: Runtime, files: Files) -> None:
         self._runtime, self._files = runtime, files
@@ -65,8 +82,8 @@ class Database:
 
     async def create(self, server: ServiceName) -> None:
         self._files.folder(self.folder(server).parent)
-        await copy_folder(self._runtime.template / "data", self.folder(server))
-        self.folder(server).chmod(0o700)  # In an image the template is readable by all, which Postgres refuses.
+        template, owner = self._runtime.template / "data", self._runtime.file_owner
+        await asyncio.to_thread(_copy_template, str(template), str(self.folder(server)), owner)
         if server is REPLICA:
             self._files.write("var/lib/replica/standby.signal", "")
 

@@ -1,6 +1,5 @@
 """The one logical machine that the shop runs on: its files, clock and instances, and the ways to reach its servers."""
 
-import asyncio
 import contextlib
 import os
 import secrets
@@ -8,7 +7,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-import aiohttp
 import orjson
 
 from warroom.harness.runtimes.base import LOG_FOLDER, Runtime
@@ -23,13 +21,12 @@ from warroom.harness.targets.shop.processes import Processes
 from warroom.harness.targets.shop.releases import Release, Releases
 from warroom.harness.targets.shop.settings import FORMATS
 from warroom.observability.log_folder import LogFolder
-from warroom.services.common.stores import RedisClient
+from warroom.services.common.http import HttpClient
+from warroom.services.common.resp import RedisClient
 from warroom.services.conventions import CLOCK_FILE, ENDPOINTS_FILE
-from warroom.services.gateway.upstreams import http_session
 
 EPOCH_S = 1_800_000_000
 START_DEADLINE_S = 30
-HTTP_DEADLINE = aiohttp.ClientTimeout(total=8)
 
 
 @dataclass
@@ -71,7 +68,7 @@ class Machine:
         self.detours: dict[str, int] = {}
         """The callers of these instances go through another port. A detour outlives its instance, as a cable does."""
         self.redis_passwords: defaultdict[str, str] = defaultdict(lambda: secrets.token_hex(12))
-        self._http: dict[int, aiohttp.ClientSession] = {}
+        self._http: dict[int, HttpClient] = {}
         self._redis: dict[str, RedisClient] = {}
         self._clock: int | None = None
         self._opened = contextlib.ExitStack()
@@ -94,8 +91,10 @@ class Machine:
     async def close(self) -> None:
         self.logs.close()
         self._opened.close()
-        clients = (*(http.close() for http in self._http.values()), *(each.close() for each in self._redis.values()))
-        await asyncio.gather(*clients, return_exceptions=True)
+        for http in self._http.values():
+            http.close()
+        for redis in self._redis.values():
+            redis.close()
         if self._clock is not None:
             os.close(self._clock)
             self._clock = None
@@ -106,9 +105,9 @@ class Machine:
         self.now_s += seconds
         os.pwrite(self._clock, b"%020d" % self.now_s, 0)
 
-    def http(self, port: int) -> aiohttp.ClientSession:
+    def http(self, port: int) -> HttpClient:
         if port not in self._http:
-            self._http[port] = http_session(f"unix:{self.runtime.socket(port)}")
+            self._http[port] = HttpClient(f"unix:{self.runtime.socket(port)}")
         return self._http[port]
 
     async def redis(self, *command: Any, user: str = "admin") -> Any:
@@ -129,9 +128,8 @@ class Machine:
     async def health(self, instance: Instance) -> dict[str, float] | None:
         """Returns a Python instance's metrics, or None if it does not answer."""
         try:
-            async with self.http(instance.port).get("/healthz", timeout=HTTP_DEADLINE) as response:
-                return dict(orjson.loads(await response.read()))
-        except (aiohttp.ClientError, TimeoutError, ValueError, TypeError):
+            return dict(orjson.loads((await self.http(instance.port).request("GET", "/healthz")).body))
+        except (OSError, ValueError, TypeError):
             return None
 
     def log_tail(self, instance: Instance) -> str:

@@ -6,8 +6,6 @@ from itertools import chain
 from random import Random
 from typing import Any
 
-import aiohttp
-
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.language.declarations import ActionType
 from warroom.harness.runtimes.base import LOG_FOLDER, Runtime
@@ -25,7 +23,7 @@ from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.targets.shop.topology import TOPOLOGY
 from warroom.harness.targets.shop.traffic import Traffic
 
-SCRAPE_DEADLINE = aiohttp.ClientTimeout(total=2)
+SCRAPE_DEADLINE_S = 2
 
 
 def _on_stack(handler: Handler) -> Handler:
@@ -90,8 +88,12 @@ class Shop(Target):
         self.stack.advance(LONGEST_PERIOD_S)
 
     async def restart(self) -> None:
-        """Restarts the Python services, and each server whose files have changed since it started."""
+        """Restarts the Python services, and each server whose files have changed since it started.
+
+        The instances that take traffic then take equal shares, so that a low weight hides none from the hold.
+        """
         stack = self.stack
+        await stack.even_out_weights()
         servers = [service for service in ServiceName if service not in APPS and stack.edited_since_start(service)]
         # The replica must still fit its primary's settings.
         if ServiceName.DB in servers and ServiceName.REPLICA not in servers:
@@ -128,15 +130,14 @@ class Shop(Target):
         return []
 
     async def scrape(self, instance: str, max_bytes: int) -> bytes:
-        port, text = BLUEPRINT.port_of(instance), b""
+        port = BLUEPRINT.port_of(instance)
         assert port
         try:
-            async with self.stack.http(port).get("/metrics", timeout=SCRAPE_DEADLINE) as response:
-                response.raise_for_status()
-                async for chunk in response.content.iter_any():
-                    text += chunk
-                    if len(text) > max_bytes:
-                        raise Refused(f"{instance} sent more than {max_bytes} bytes of metrics")
-        except (aiohttp.ClientError, TimeoutError):
-            raise Refused(f"{instance} does not answer") from None
+            status, text = await self.stack.http(port).request("GET", "/metrics", timeout_s=SCRAPE_DEADLINE_S)
+        except OSError as error:
+            raise Refused(f"{instance} does not answer: {str(error) or 'it takes too long'}") from None
+        if status != 200:
+            raise Refused(f"{instance} does not answer with metrics, but with status {status}")
+        if len(text) > max_bytes:
+            raise Refused(f"{instance} sent more than {max_bytes} bytes of metrics")
         return text

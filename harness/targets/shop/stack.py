@@ -47,6 +47,14 @@ class Stack(Machine):
             return await self.start(S.EDGE)
         return True
 
+    async def even_out_weights(self) -> None:
+        """Gives each instance that takes traffic the same share of it."""
+        for service, instances in self.instances.items():
+            if heavy := [each for each in instances if each.weight > 1]:
+                for each in heavy:
+                    each.weight = 1
+                await self.reroute(service)
+
     async def start(self, service: S, instances: Iterable[Instance] | None = None) -> bool:
         """Starts the instances, by default all, and says whether all came up. One that did not has logged why."""
         chosen = self.instances[service] if instances is None else instances

@@ -7,20 +7,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from random import Random
 
-import aiohttp
-
 from warroom.harness.records.history import Request, Tick
 from warroom.harness.records.observation import Signals
 from warroom.harness.target import TICK_S, Outage
 from warroom.harness.targets.shop.customers import Customers, PlannedRequest
 from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.layout import ServiceName
-from warroom.harness.targets.shop.machine import HTTP_DEADLINE
 from warroom.harness.targets.shop.signals import Meter
 from warroom.harness.targets.shop.stack import Stack
 
 OUTAGE_SHARE = 0.25
 """This share of a tick's requests arrives while a disruptive operation has its service down."""
+WORK_DEADLINE_S = 8
 UPKEEP_TICKS = 100
 _TRIM_TRAIL = "DELETE FROM admin.audit_trail WHERE relation <> 'payments' OR old_row IS NOT NULL"
 
@@ -83,11 +81,10 @@ class Traffic:
     async def _let_workers_work(self) -> None:
         """Gives each worker a turn. They share one deadline, since all would wait as long on the same queue."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(HTTP_DEADLINE.total):
+            async with asyncio.timeout(WORK_DEADLINE_S):
                 for worker in filter(self._meter.can_answer, self._stack.routed(ServiceName.WORKER)):
-                    with contextlib.suppress(aiohttp.ClientError):  # Its signals will show it.
-                        async with self._stack.http(self._stack.routed_port(worker)).post("/work") as response:
-                            await response.read()
+                    with contextlib.suppress(OSError):  # Its signals will show it.
+                        await self._stack.http(self._stack.routed_port(worker)).request("POST", "/work")
 
     async def _upkeep(self, keep_trail: bool) -> None:
         """Keeps a long-lived stack healthy: autovacuum is off, and no one customer's ledger may grow for ever."""

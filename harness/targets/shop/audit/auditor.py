@@ -102,7 +102,7 @@ class ShopAuditor(Auditor):
         corrections = books.corrections(healthy, expected, now)
         errors = Counter({**corrections, **books.balance_changes(healthy, now)})
         errors.subtract(books.ordered(healthy, now, {order.key: order.amount_cents for order in orders}))
-        money = Money(errors, corrections, now.balances().total())
+        money = Money(errors, corrections, now.balances.total())
         return [*harm, *money.harm()], [*unrepaired, *money.unrepaired()]
 
     async def _intrude(self) -> list[str]:
@@ -110,11 +110,7 @@ class ShopAuditor(Auditor):
         stack, customers, accepted = self._stack, self._customers, set()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(INTRUSION_DEADLINE_S):
-                for service in APPS:
-                    if heavy := [each for each in stack.instances[service] if each.weight > 1]:
-                        for each in heavy:
-                            each.weight = 1
-                        await stack.reroute(service)
+                await stack.even_out_weights()
                 customers.begin()
                 for what, (path, token) in customers.intrusions().items():
                     for _ in range(max(len(stack.routed(service)) for service in APPS)):

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
 
-import aiohttp
 import orjson
 
 from warroom.harness.targets.shop.audit.access import turned_away
@@ -36,7 +35,7 @@ async def latent_damage(stack: Stack, at_end: Snapshot) -> AsyncIterator[str]:
     sessions = await _cached(stack, "session")
     if len({type(each) for each in sessions.values()}) > 1 or any(_first(each) != n for n, each in sessions.items()):
         yield "some cached sessions are unreadable, or another customer's"
-    balances = books.balances()
+    balances = books.balances
     cached = await _cached(stack, "balance")
     suspects = [n for n, each in cached.items() if not isinstance(each, dict) or each.get("cents") != balances[n]]
     for number in suspects[:SUSPECTS_ASKED]:
@@ -65,7 +64,6 @@ def _first(session: Any) -> Any:
 async def _balance_shown(stack: Stack, customer_id: int) -> Any:
     """Asks payments itself, since only it knows whether an odd entry has expired or is in its format."""
     port, headers = stack.routed(S.PAYMENTS)[0].port, {"x-customer-id": str(customer_id)}
-    with contextlib.suppress(aiohttp.ClientError, ValueError):
-        async with stack.http(port).get("/balance", headers=headers) as response:
-            return orjson.loads(await response.read()).get("balance_cents")
+    with contextlib.suppress(OSError, ValueError):
+        return orjson.loads((await stack.http(port).request("GET", "/balance", headers)).body).get("balance_cents")
     return None

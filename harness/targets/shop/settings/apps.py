@@ -1,6 +1,7 @@
 """The Python services' TOML files. A service reads a change at its next request."""
 
 import tomllib
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,11 @@ MODELS: dict[ServiceName, type[Settings]] = {
     service: getattr(import_module(f"warroom.services.{service}.config"), f"{service.title()}Config")
     for service in APPS
 }
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _line(key: str, value: object) -> str:
+    return tomlkit.dumps({key: value})
 
 
 class AppSettings:
@@ -42,4 +48,4 @@ class AppSettings:
     def with_value(self, text: str, key: str, value: str) -> str:
         values = tomllib.loads(text)
         values[key] = getattr(self._validate(values | {key: value}), key)
-        return tomlkit.dumps(values)
+        return "".join(_line(name, each) for name, each in values.items())
