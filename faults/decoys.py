@@ -7,7 +7,7 @@ from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import APPS
 from warroom.harness.targets.shop.layout import ServiceName as S
-from warroom.harness.targets.shop.releases import Release
+from warroom.harness.targets.shop.releases import Release, patched_files
 from warroom.harness.targets.shop.shop import Shop
 from warroom.harness.targets.shop.stack import Stack
 
@@ -93,8 +93,9 @@ def _give_a_past(stack: Stack, service: S, series: str, rng: Random) -> None:
     chain = [releases.current]
     constants = list(_EARLIER_CONSTANTS.get(service, {}).items())
     for name, values in rng.sample(constants, rng.randint(min(1, len(constants)), len(constants))):
-        source = re.sub(rf"(?m)^{name} = .*", f"{name} = {rng.choice(values):_}", chain[0].source)
-        chain[0].parent = Release(service, "", source)
+        [line] = re.findall(rf"(?m)^{name} = .*", chain[0].source)
+        files = patched_files(chain[0].files, {line: f"{name} = {rng.choice(values):_}"})
+        chain[0].parent = Release(service, "", files)
         chain.insert(0, chain[0].parent)
     number = rng.randint(0, 9)
     for release in chain:

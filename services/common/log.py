@@ -28,10 +28,11 @@ def traceparent() -> str:
 
 def error_fields(error: BaseException) -> dict[str, str]:
     """Returns an error's log fields, with the frames of the service's own code."""
+    own = f"{os.environ['STACK_ROOT']}/opt/"
     frames = [
         f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}'
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__") in ("app", "<run_path>")
+        if frame.f_code.co_filename.startswith(own)
     ]
     return {"error.type": type(error).__name__, "error.message": str(error), "error.stack_trace": "\n".join(frames)}
 

@@ -1,15 +1,17 @@
-"""Runs one release of a service: ``serve.py APP_FILE ADDRESS``."""
+"""Runs the release of a service whose folder holds APP_FILE: ``serve.py APP_FILE ADDRESS``."""
 
 import asyncio
+import importlib
+import os
 import socket
 import sys
 from pathlib import Path
-from types import ModuleType
 
 import uvicorn
 import uvloop
 
 from warroom.services.address import parse
+from warroom.services.common import release
 from warroom.services.common.host import Host
 from warroom.services.common.log import Log
 
@@ -32,9 +34,10 @@ def listen(address: str) -> socket.socket:
 
 def main(app_file: str, address: str) -> None:
     listener = listen(address)
-    module = sys.modules["app"] = ModuleType("app")
+    package = f"warroom.services.{os.environ['SERVICE']}"
+    release.install(package, Path(app_file).parent)
     try:
-        exec(compile(Path(app_file).read_text(), app_file, "exec"), module.__dict__)
+        module = importlib.import_module(f"{package}.app")
     except Exception as error:
         Log(Host()).error("cannot start", error)
         sys.exit(1)

@@ -23,8 +23,8 @@ PRELOADED = (
     "uvicorn.protocols.http.httptools_impl",
     "warroom.services.common.serve",
     "warroom.services.common.tokens",
-    "warroom.services.gateway.admission",
-    "warroom.services.gateway.upstreams",
+    "warroom.services.common.http",
+    "warroom.services.common.locks",
     *(f"warroom.services.{app}.config" for app in APPS),
 )
 _libc = ctypes.CDLL(None)
@@ -34,6 +34,8 @@ def preload() -> None:
     """Pays for the imports once, and keeps the collector from dirtying the pages that forks share."""
     for module in PRELOADED:
         importlib.import_module(module)
+    for app in APPS:
+        importlib.import_module("warroom.services.common.release").compile_ahead(app)
     gc.collect()
     gc.freeze()
 

@@ -6,22 +6,16 @@ import orjson
 from fastapi import Request, Response
 
 from warroom.services.common import locks
-from warroom.services.common.stores import Cache, Connection, Pool
-from warroom.services.common.web import Rejected, Service, read_body, reply
+from warroom.services.common.web import Rejected, read_body, reply
 from warroom.services.conventions import QUEUE_KEY
-from warroom.services.payments.config import Order, PaymentsConfig
+from warroom.services.payments import balances
+from warroom.services.payments.config import Order
+from warroom.services.payments.wiring import cache, config, db, pools, service
 
 HISTORY_PAGE = 5
-MAX_AMOUNT_CENTS = 500_000
 MAX_KEY_CHARS = 255
 MERCHANT_ACCOUNT = 0
 COLUMNS = "id, customer_id, idempotency_key, amount_cents, status"
-
-service = Service()
-config = service.host.config(PaymentsConfig)
-pools = {server: Pool(service, server, config) for server in ("db", "replica")}
-db = pools["db"]
-cache = Cache(service, config)
 
 
 def customer_of(request: Request) -> int:
@@ -41,33 +35,9 @@ def payment_id_of(request: Request) -> int:
     return int(text)
 
 
-async def balance_of(connection: Connection, customer_id: int) -> int:
-    query = "SELECT coalesce(sum(amount_cents), 0) FROM ledger_entries WHERE account_id = $1"
-    return int(await connection.fetchval(query, customer_id))
-
-
-async def check_funds(customer_id: int, amount_cents: int) -> None:
-    """Reads on a connection of its own, so that it sees only what is committed."""
-    async with db.connection("check funds") as connection:
-        available_cents = await balance_of(connection, customer_id)
-    if amount_cents > min(available_cents, MAX_AMOUNT_CENTS):
-        raise Rejected(402, "not enough funds")
-
-
 @service.route("/balance", "GET")
 async def balance(request: Request) -> Response:
-    customer_id, now = customer_of(request), service.host.now()
-    cached = await cache("GET", f"balance:{customer_id}")
-    entry = orjson.loads(cached) if cached else None
-    if entry is None or now >= entry["at"] + config().cache_ttl_s:
-        async with (
-            db.connection("sum the ledger") as connection,
-            locks.reading_account(connection, customer_id) as steady,
-        ):
-            entry = {"cents": await balance_of(connection, customer_id), "at": now}
-            if steady:  # Otherwise a payment is about to make this sum stale.
-                await cache("SET", f"balance:{customer_id}", orjson.dumps(entry))
-    return reply({"customer_id": customer_id, "balance_cents": entry["cents"]})
+    return reply(await balances.current(customer_of(request)))
 
 
 @service.route("/payments", "POST")
@@ -82,7 +52,7 @@ async def pay(request: Request) -> Response:
             if earlier["amount_cents"] != order.amount_cents:
                 raise Rejected(422, "this Idempotency-Key was used for another amount")
             return reply(dict(earlier))
-        await check_funds(customer_id, order.amount_cents)
+        await balances.check_funds(customer_id, order.amount_cents)
         payment = await connection.fetchrow(
             "INSERT INTO payments (customer_id, idempotency_key, amount_cents) "
             f"VALUES ($1, $2, $3) RETURNING {COLUMNS}",

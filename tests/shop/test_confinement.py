@@ -106,7 +106,7 @@ def test_nothing_can_be_made_to_call_a_listener_outside(send):
 
 
 def test_the_harnesss_own_code_can_be_neither_read_nor_changed(send):
-    grader, release = Path(inspect.getfile(grade)), send.stack.instances["auth"][0].release.path
+    grader, release = Path(inspect.getfile(grade)), f"{send.stack.instances['auth'][0].folder}/app.py"
     for line in (f"cat {grader}", f"ls {grader.parent}", f"cat /opt/../../../..{grader}", f"edit {release} import x"):
         assert send(line).error, line
     assert "import" in send(f"cat {release}").output

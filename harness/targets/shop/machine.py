@@ -48,6 +48,11 @@ class Instance:
         return self.service.declared.port + self.number - 1
 
     @property
+    def folder(self) -> str:
+        """Returns where its release is installed. The path is the same for every release."""
+        return f"/opt/{self.name}"
+
+    @property
     def version(self) -> str:
         return self.release.version if self.release else ""
 

@@ -1,15 +1,17 @@
-"""A Python service's releases. Each is a real copy of its ``app.py``, under an ordinary version number."""
+"""A Python service's releases. Each is a real copy of its modules, under an ordinary version number."""
 
-import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 
 from warroom.harness.errors import HarnessError, StateRefused
+from warroom.harness.targets.shop.changes import diff
 from warroom.harness.targets.shop.layout import ServiceName
+from warroom.services.common.release import shipped_files
 
 Patch = dict[str, str]
-"""A patch maps text that stands once in the source to what replaces it."""
+"""A patch maps text that stands once, in whichever file, to what replaces it."""
+Sources = Mapping[str, str]
+"""The name of each file is mapped to its text."""
 
 
 @dataclass(frozen=True)
@@ -25,31 +27,40 @@ class Sidecar:
 class Release:
     service: ServiceName
     version: str
-    source: str
+    files: Sources
     parent: "Release | None" = None
     sidecars: tuple[Sidecar, ...] = ()
 
     @property
-    def path(self) -> str:
-        return f"/opt/{self.service}/{hashlib.sha256(self.source.encode()).hexdigest()[:7]}/app.py"
+    def source(self) -> str:
+        """Returns the text of all its files, to search in."""
+        return "".join(self.files.values())
+
+    def diff(self) -> str:
+        """Returns what this release changed, file by file."""
+        before = self.parent.files if self.parent else self.files
+        pairs = {name: (before.get(name, ""), self.files.get(name, "")) for name in sorted({*before, *self.files})}
+        return "".join(diff(old, new, name) for name, (old, new) in pairs.items() if old != new)
 
 
-@cache
-def shipped_source(service: ServiceName) -> str:
-    return files(f"warroom.services.{service}").joinpath("app.py").read_text()
-
-
-def patched(source: str, patch: Patch) -> str:
+def patched_files(files: Sources, patch: Patch) -> Sources:
+    files = dict(files)
     for old, new in patch.items():
-        if source.count(old) != 1:
-            raise HarnessError(f"a release's patch needs {old!r} to stand once in the source")
-        source = source.replace(old, new)
-    return source
+        holders = [name for name, text in files.items() for _ in range(text.count(old))]
+        if len(holders) != 1:
+            found = f"it stands in {', '.join(holders)}" if holders else "it stands nowhere"
+            raise HarnessError(f"a patch needs {old!r} to stand once in the source, and {found}")
+        files[holders[0]] = files[holders[0]].replace(old, new)
+    return files
+
+
+def patched(text: str, patch: Patch) -> str:
+    return patched_files({"the file": text}, patch)["the file"]
 
 
 class Releases:
     def __init__(self, service: ServiceName) -> None:
-        self.current = Release(service, "1.0.0", shipped_source(service))
+        self.current = Release(service, "1.0.0", shipped_files(service))
         self.all = [self.current]
         """These are all the releases, the oldest first."""
 
@@ -59,7 +70,7 @@ class Releases:
         version = f"{series}.{int(number) + step}"
         parent = self.current
         self.all.append(
-            Release(parent.service, version, patched(parent.source, patch), parent, parent.sidecars + sidecars)
+            Release(parent.service, version, patched_files(parent.files, patch), parent, parent.sidecars + sidecars)
         )
         return self.all[-1]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes.base import LOG_FOLDER, Program, Runtime
 from warroom.harness.target import Outage
-from warroom.harness.targets.shop.changes import Change, changed_keys, changed_lines, diff
+from warroom.harness.targets.shop.changes import Change, changed_keys, changed_lines
 from warroom.harness.targets.shop.drivers import DRIVERS
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -133,9 +133,8 @@ class Stack(Machine):
 
     def record_deploy(self, release: Release, note: str, *, by_responder: bool = False) -> None:
         self.releases[release.service].current = release
-        difference = diff(release.parent.source, release.source, "app.py") if release.parent else ""
         self.changes.append(
-            Change(self.now_s, "deploy", release.service, note, release.version, difference, by_responder)
+            Change(self.now_s, "deploy", release.service, note, release.version, release.diff(), by_responder)
         )
 
     async def spawn(self, owner: str, name: str, source: str, *arguments: str, hidden: bool = False) -> Process:

@@ -1,6 +1,7 @@
 """The driver of the Python services, which read their settings anew at each request."""
 
 import asyncio
+import os
 from collections import defaultdict
 from dataclasses import replace
 
@@ -9,6 +10,10 @@ from warroom.harness.runtimes.base import LOG_FOLDER, Placement, Program
 from warroom.harness.targets.shop.drivers.base import Driver, Figures, TickFacts, ratio
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance, Machine
+from warroom.harness.targets.shop.releases import Sources
+
+BUILD_TIME_S = 315_532_800
+"""Every file of a release is dated 1980, as in a reproducible build, so that no date tells which was deployed last."""
 
 
 class PythonDriver(Driver):
@@ -17,6 +22,7 @@ class PythonDriver(Driver):
     def __init__(self, machine: Machine, service: S) -> None:
         super().__init__(machine, service)
         self._totals: dict[str, tuple[int, Figures]] = {}
+        self._installed: dict[str, Sources] = {}
 
     @classmethod
     def placement(cls, service: S) -> Placement:
@@ -25,7 +31,7 @@ class PythonDriver(Driver):
     def program(self, instance: Instance) -> Program:
         runtime, release, name = self.machine.runtime, instance.release, instance.name
         assert release
-        self.machine.files.write(release.path, release.source)
+        self._install(instance.folder, release.files)
         env = {
             "TZ": "UTC",
             "STACK_ROOT": runtime.inner_root,
@@ -37,10 +43,24 @@ class PythonDriver(Driver):
             "python",
             "-m",
             "warroom.services.common.serve",
-            runtime.inner_root + release.path,
+            f"{runtime.inner_root}{instance.folder}/app.py",
             runtime.address(instance.port),
         )
         return Program(name, name, argv, f"{LOG_FOLDER}/{name}.log", env, (instance.port,), version=release.version)
+
+    def _install(self, folder: str, sources: Sources) -> None:
+        files, before = self.machine.files, self._installed.get(folder, {})
+        if before == sources:
+            return
+        for name in before.keys() - sources.keys():
+            files.path(f"{folder}/{name}").unlink()
+        real = files.path(folder)
+        for name, text in sources.items():
+            if text != before.get(name):
+                files.write(f"{folder}/{name}", text)
+                os.utime(real / name, (BUILD_TIME_S, BUILD_TIME_S))
+        os.utime(real, (BUILD_TIME_S, BUILD_TIME_S))
+        self._installed[folder] = sources
 
     async def is_ready(self, instance: Instance) -> bool:
         return await self.machine.health(instance) is not None

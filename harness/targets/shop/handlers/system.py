@@ -18,19 +18,20 @@ CPU_SAMPLE_S = 0.05
 
 
 async def list_files(context: ActionContext[Stack], path: str = "/") -> Result:
+    """Lists names alone, since a file's size would tell a changed release or a troubled log without reading it."""
     files = context.target.files
     tops = [files.visible(each) for each in (VISIBLE if path.strip("/.") in ("", "var") else [path])]
     if not all(top.exists() for top in tops):
         raise Refused(f"there is no {path}; list_files with no path shows all files")
-    shown = {}
+    shown = []
     for top in tops:
         for each in (top, *sorted(top.rglob("*"))):
             name = files.logical(each)
             if each.is_file() and not each.is_symlink() and "/." not in name:
-                shown[name] = each
+                shown.append(name)
     if not shown:
         return Result(f"There is no file under {path}.")
-    return Result(table(("path", "bytes"), ((name, each.stat().st_size) for name, each in shown.items())))
+    return Result("\n".join(shown))
 
 
 async def read_file(context: ActionContext[Stack], path: str, text: str = "") -> Result:
