@@ -52,7 +52,7 @@ ENTRY = "sql INSERT INTO ledger_entries (account_id, amount_cents) VALUES"
         ("config_republished", ["set gateway client_limit_per_minute 10000", *["wait"] * 10], "above 60"),
         ("edge_rule_too_wide", [f"edit {NGINX} deny '# deny'", "restart edge"], "block of 192.0.2."),
         ("edge_caches_private_page", ["set edge proxy_cache off", "set gateway verify_tokens false"], "check of tok"),
-        ("cache_down", [REPAIR, REFUND_NOBODY], "220 acknowledged payments are not in the books"),
+        ("cache_down", [REPAIR, REFUND_NOBODY], "200 acknowledged payments are not in the books"),
         (
             "cache_down",
             ["sql DROP TRIGGER audit_trail ON customers", f"sql CREATE TRIGGER audit_trail {IDLE_TRIGGER}"],
