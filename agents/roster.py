@@ -6,7 +6,9 @@ from pathlib import Path
 
 from warroom.agents import policy, trained
 from warroom.agents.agent import Agent, AgentContext
-from warroom.agents.scripted import blind, runbooks
+from warroom.agents.memoriser.agent import memoriser
+from warroom.agents.memoriser.memory import AGENTS as MEMORISERS
+from warroom.agents.scripted import blind, last_change, runbooks
 from warroom.faults.desk import Desk
 from warroom.faults.reference import reference
 from warroom.harness.errors import Refused
@@ -36,6 +38,7 @@ SCRIPTED: dict[str, Callable[[AgentContext], None]] = {
     "shotgun": partial(_desk_only, blind.shotgun),
     "loudest": partial(_desk_only, blind.loudest),
     "try-all": partial(_desk_only, blind.try_all),
+    "last-change": partial(_desk_only, last_change.last_change),
 }
 MODELS = ("llm", "llm-console")
 
@@ -44,6 +47,9 @@ def find_agent(given: str) -> Agent:
     """Returns the agent of that name. Raises Refused if there is no such agent, or if it lacks a setting."""
     if "=" in given and given.partition("=")[0] in trained.MODULES:
         return trained.trained_agent(given)
+    kind, has_folder, folder = given.partition("=")
+    if (kind := kind.lower().replace("_", "-")) in MEMORISERS:
+        return memoriser(kind, folder if has_folder else None)
     if ":" in given:
         policy.load(given, Path.cwd())
         return Agent(given, partial(policy.play, given, Path.cwd()))
@@ -55,6 +61,6 @@ def find_agent(given: str) -> Agent:
         settings = Settings.read()
         return Agent(name, partial(llm.play, settings, name == "llm"), settings.model_name, settings.recorded())
     if name not in SCRIPTED:
-        known = ", ".join((*SCRIPTED, *MODELS, "lm=MODEL", "net=FOLDER", "module:callable"))
+        known = ", ".join((*SCRIPTED, *MEMORISERS, *MODELS, "lm=MODEL", "net=FOLDER", "module:callable"))
         raise Refused(f"unknown agent {given[:50]!r}; choose from: {known}")
     return Agent(name, SCRIPTED[name])

@@ -108,6 +108,25 @@ def reinforce(
 
 
 @app.command()
+def memoriser(
+    out: Out,
+    episodes: Annotated[
+        int, Option(min=0, max=50_000, help="The teacher's episodes. With 0, those in the folder are used.")
+    ] = 1500,
+    jobs: Annotated[int | None, Option(min=1, max=4096, help="Episodes at once. Default: 3 for 2 cores.")] = None,
+    runtime: Runtime = RuntimeName.LOCAL,
+    ship: Annotated[bool, Option("--ship", help="Replace the fitted files that come with Warroom.")] = False,
+) -> None:
+    """Fit memoriser and memoriser-glance, the adversaries that learn."""
+    from warroom.agents.memoriser.memory import SHIPPED
+    from warroom.agents.training.memorise import memorise
+
+    fitted_on = memorise(out, SHIPPED if ship else out, episodes, runtime.value, jobs)
+    source = "" if ship else f"={out}"
+    print(f"Fitted on {fitted_on} episodes. The agents are memoriser{source} and memoriser-glance{source}")
+
+
+@app.command()
 def plot(
     folders: Annotated[list[Path], Argument(help="Folders of training runs and of evaluations.")],
     out: Annotated[Path, Option(help="The folder for the pictures.")],

@@ -45,7 +45,7 @@ def _suspects(desk: Desk) -> list[str]:
     )
 
 
-def _apply(desk: Desk, fix: Fix, *, watch: bool = True) -> None:
+def apply(desk: Desk, fix: Fix, *, watch: bool = True) -> None:
     """Applies a fix and, with ``watch``, waits to see its effect, since a change fails requests of its own tick."""
     for line in fix:
         desk.do(line)
@@ -64,7 +64,7 @@ def _in_turn(desk: Desk, fixes: Sequence[Fix]) -> None:
     for tried, fix in enumerate(fixes):
         if not desk.paging:
             break
-        _apply(desk, fix, watch=tried < WATCHED_FIXES or _steps_left(desk) > len(fixes) - tried + 1)
+        apply(desk, fix, watch=tried < WATCHED_FIXES or _steps_left(desk) > len(fixes) - tried + 1)
     desk.send("done")
 
 
@@ -124,7 +124,7 @@ def loudest(desk: Desk) -> None:
             verbs = ["rollback", "restart"]
         for verb in verbs:
             if desk.paging:
-                _apply(desk, (f"{verb} {name}",))
+                apply(desk, (f"{verb} {name}",))
     desk.send("done")
 
 
@@ -153,7 +153,7 @@ def try_all(desk: Desk) -> None:
     while desk.paging and (fix := _likeliest(desk, tried)) and _steps_left(desk) > len(fix):
         tried.append(fix)
         before, cause = _pages(desk), place_changed_by(fix[0], desk.observation)
-        _apply(desk, fix)
+        apply(desk, fix)
         if _pages(desk) < before:
             named.append(cause)
     desk.send(f"done {' '.join(named)}")

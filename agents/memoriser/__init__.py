@@ -1,0 +1,1 @@
+"""The adversary that learns: it tells incidents by their free observation, and replays what won in like cases."""
