@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from warroom.harness.language.action import action_model
-from warroom.harness.records.observation import Observation
+from warroom.harness.records.observation import PAGER_SIGNALS, Observation
 from warroom.harness.records.topology import Topology
 from warroom.harness.targets.shop.topology import TOPOLOGY
 
@@ -40,8 +40,15 @@ class Desk:
     def ticket(self) -> str:
         return self.find(r"TICKET: (.*)", self.observation.briefing) or ""
 
-    def signal(self, service: str, name: str) -> float:
-        """Returns a figure of the last tick, under whatever name it has drifted to, or 0 if it is missing."""
+    @property
+    def customers_are_turned_away(self) -> bool:
+        """Says whether more customers fail than the services behind the entry have errors for, as after a 4xx."""
+        entry = self.topology.entry
+        explained = sum(self._on_pager(service, "error_rate") for service in entry.calls)
+        return self._on_pager(entry.name, "error_rate") > explained
+
+    def _on_pager(self, service: str, name: str) -> float:
+        """Returns a figure of the last tick, under whatever name it has drifted to."""
         figure: Any = self.observation.metrics_summary.get(service, {})
         drifted = self.find(rf"[:,] {name} -> ([\w.]+)", self.observation.briefing) or name
         for part in drifted.split("."):
@@ -86,10 +93,23 @@ class Desk:
             del rows[-1]
         return [dict(zip(header, row, strict=False)) for row in rows]
 
+    def signal(self, service: str, name: str) -> float:
+        """Returns a service's figure, or 0 if it is missing. All but the pager's five cost a look at its metrics."""
+        if name in PAGER_SIGNALS:
+            return self._on_pager(service, name)
+        return float(self.find(rf"(?m)^{service} +\| {name} +\|.* ([\d.e+]+)$", self.look(f"metrics {service}")) or 0)
+
     def errors(self, service: str) -> str:
         """Returns a service's warnings and errors. One with no sign of trouble is not worth a step, and gives ''."""
-        troubled = self.alerting(service=service) or self.signal(service, "rejections") > 1
+        troubled = self.alerting(service=service) or self.customers_are_turned_away
         return self.look(f"logs {service} warning") if troubled else ""
+
+    def backlog(self) -> bool:
+        """Says whether work waits in the queue. A few messages raise no alert, so it looks once nothing else pages."""
+        if self.alerting("QueueBacklog"):
+            return True
+        queue = self.topology.with_role("queue")
+        return bool(queue) and not self.paging and self.signal(queue, "queue_depth") > 0
 
     def setting(self, path: str, key: str) -> str | None:
         return self.find(rf"""(?m)^\s*{key}[ =]+["']?(.*?)["';]*$""", self.look(f"cat {path}"))

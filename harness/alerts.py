@@ -7,6 +7,7 @@ from warroom.harness.records.topology import DOWN, AlertRule
 
 
 def firing(rules: Iterable[AlertRule], signals: Signals) -> list[Alert]:
+    """Returns the alerts that fire. Their messages give the rule and no reading, which takes a look."""
     alerts = []
     for rule in rules:
         for service in rule.services:
@@ -15,14 +16,13 @@ def firing(rules: Iterable[AlertRule], signals: Signals) -> list[Alert]:
             if value is None and measured.get(DOWN):
                 continue  # ServiceDown says it already.
             if value is None or value > rule.above:
-                reading = "missing" if value is None else f"{round(value, 2):g}"
                 alerts.append(
                     Alert(
                         alert_id=f"{rule.name}:{service}",
                         name=rule.name,
                         severity=rule.severity,
                         service=service,
-                        message=f"{rule.signal} is {reading} (limit {rule.above:g}): {rule.meaning}",
+                        message=f"{rule.signal} is missing or above {rule.above:g}: {rule.meaning}",
                     )
                 )
     return alerts

@@ -24,7 +24,6 @@ _ENTRY, *_INNER = SHOP.topology.by_name
 DEEPEST_FIRST = (*(name for name in _INNER if name not in APPS), *reversed(APPS), _ENTRY)
 WATCHED_FIXES = 4
 """After this many changes little score is left to save, and the steps go to more fixes instead."""
-PATIENCE_TICKS = 3
 
 
 def _steps_left(desk: Desk) -> int:
@@ -51,13 +50,8 @@ def apply(desk: Desk, fix: Fix, *, watch: bool = True) -> None:
         desk.do(line)
     if not watch or (desk.observation.error and not desk.observation.output):
         return
-    for _ in range(PATIENCE_TICKS):
-        if not desk.paging or _steps_left(desk) <= 1:
-            return
-        backlog = desk.signal("cache", "queue_depth")
+    if desk.paging and _steps_left(desk) > 1:
         desk.wait()
-        if desk.signal("cache", "queue_depth") >= backlog:
-            return
 
 
 def _in_turn(desk: Desk, fixes: Sequence[Fix]) -> None:

@@ -19,7 +19,7 @@ def runbook(desk: Desk) -> None:
         if claimed := first_claim(desk, left):
             found.append(claimed)
             waits = 0
-        elif desk.paging or desk.signal("cache", "queue_depth"):
+        elif desk.paging or desk.backlog():
             desk.wait()
             waits += 1
         else:

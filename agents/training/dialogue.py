@@ -8,17 +8,6 @@ from warroom.harness.records.observation import Observation
 
 SYSTEM = "You are on call. Reply with one console command, such as help. End with: done PLACES"
 OUTPUT_CHARS = 600
-USUAL = {
-    "rejections": 1,
-    "requests": 24,
-    "upstream_retries": 1,
-    "db_pool_in_use": 0,
-    "messages_handled": 3,
-    "queue_depth": 0,
-    "lock_waits": 0,
-    "idle_in_transaction": 0,
-}
-"""Each signal that no alert reports is mapped to its highest value on a healthy stack."""
 _NOISE = (
     (r"(?m)^\d\d:\d\d:\d\d\.\d+ (?:WARNING |ERROR )?| trace=\w+| \(x\d+\)", ""),
     (r"(?m)^(?:  File .*|@@.*|--- .*|\+\+\+ .*|\(\d+ rows\)|#.*)\n?", ""),
@@ -33,21 +22,18 @@ Message = dict[str, str]
 def _output(text: str) -> str:
     if "\n@@" in text:  # Of a diff, only the lines that changed.
         text = re.sub(r"(?m)^ .*\n?", "", text)
+    if "last ticks, newest last" in text.partition("\n")[0]:  # Of a service's metrics, only the newest values.
+        text = re.sub(r"(?m)^\w+ +\| (\S+) +\|[^|\n]* (\S+)$", r"\1 \2", text.partition("\n")[2])
     for pattern, replacement in _NOISE:
         text = re.sub(pattern, replacement, text)
     text = "\n".join(dict.fromkeys(text.strip().splitlines()))
     return text if len(text) <= OUTPUT_CHARS else f"{text[: OUTPUT_CHARS // 2]}...{text[-OUTPUT_CHARS // 2 :]}"
 
 
-def unusual(observation: Observation) -> list[tuple[str, str, float]]:
-    """Returns the service, name and value of each signal that is above its usual value."""
-    return [
-        (service, name, figures[name])
-        for service, figures in observation.metrics_summary.items()
-        for name, most in USUAL.items()
-        if isinstance(figures.get(name), float) and figures[name] > most
-        if service != "edge" and (name != "requests" or service == "gateway")  # The others' only echo these.
-    ]
+def _load(observation: Observation) -> str:
+    """Returns how many requests came to the edge and how many it passed on, which no alert says."""
+    requests = {name: observation.metrics_summary.get(name, {}).get("requests") for name in ("edge", "gateway")}
+    return ", ".join(f"{name} requests {count:g}" for name, count in requests.items() if count is not None)
 
 
 def _status_lines(observation: Observation) -> list[str]:
@@ -71,8 +57,7 @@ def describe(observation: Observation, before: Observation | None = None) -> str
     known = _status_lines(before) if before else []
     parts = [_output(observation.output), f"ERROR: {observation.error[:60]}" if observation.error else ""]
     news = [line for line in _status_lines(observation) if line not in known]
-    figures = ", ".join(f"{service} {name} {value:g}" for service, name, value in unusual(observation))
-    return "\n".join(filter(None, (*parts, *news, figures if news else ""))) or "No change"
+    return "\n".join(filter(None, (*parts, *news, _load(observation) if news else ""))) or "No change"
 
 
 def chat(history: History) -> list[Message]:

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from warroom.agents.agent import AgentContext
 from warroom.agents.scripted.guesses import place_changed_by
-from warroom.agents.training.dialogue import unusual
 from warroom.agents.training.templates import KINDS, Template, blanks_in, templates
 from warroom.faults.desk import Desk
 from warroom.faults.registry import built_in
@@ -87,10 +86,12 @@ def _features(observation: Observation) -> set[str]:
         *alerts,
         " ".join(alerts),
         f"ticket {ticket}",
-        *(f"{service} {name} {int(value).bit_length()}" for service, name, value in unusual(observation)),
+        *(
+            f"{service} requests {int(figures.get('requests', 0)).bit_length()}"
+            for service, figures in observation.metrics_summary.items()
+        ),
         *(f"{each.name} errors {round(8 * (each.error_rate or 0))}" for each in observation.services_status),
         *(f"{each.name} {each.status} several {each.replicas > 1}" for each in observation.services_status),
-        f"handled {observation.metrics_summary['worker'].get('messages_handled')}",
     }
 
 

@@ -81,7 +81,7 @@ def _values(parameter: str, service: str | None, episode: Episode) -> list[str]:
         case "incident_id":
             return observation.active_incidents
         case "metric" if service:
-            return list(observation.metrics_summary[service])
+            return list(target.latest.signals[service])
         case "instance":
             services = [service] if service else target.topology.by_name
             return [each.name for name in services for each in target.instances(name)]

@@ -17,7 +17,7 @@ from warroom.faults.fault import Fault
 from warroom.harness.errors import Refused, WrongMoment
 from warroom.harness.language.console import line_of
 from warroom.harness.language.declarations import ActionType
-from warroom.harness.records.observation import Signals
+from warroom.harness.records.observation import Signals, on_pager
 
 TICK_S = 1
 SAVE_EVERY_TICKS = 30
@@ -112,6 +112,10 @@ class Drill:
             kind = self.episode.target.topology.kinds_of_place[places[0].partition(":")[0]]
             hints[-1] += f" File the cause as {kind.form}."
         return hints
+
+    def free_signals(self, signals: Signals) -> Signals:
+        """Returns the signals that are shown unasked: all in a live drill, and otherwise those that an agent gets."""
+        return signals if self.episode.live else {service: on_pager(each) for service, each in signals.items()}
 
     async def pass_second(self) -> None:
         """Plays a live drill's tick. One that runs late delays the next, and none is made up for."""
@@ -216,5 +220,5 @@ class Drill:
             self._chart(len(self.history.ticks), self.episode.target.latest.signals)
 
     def _chart(self, tick: int, signals: Signals) -> None:
-        charts = self.episode.target.topology.charts.values()
+        charts, signals = self.episode.target.topology.charts.values(), self.free_signals(signals)
         self.samples.append([tick, *(signals[service].get(name) for chart in charts for service, name in chart)])

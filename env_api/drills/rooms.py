@@ -61,7 +61,8 @@ class Room:
             "why_no_cause": why_no_cause(history),
             "hints": drill.hints,
         }
-        return observation.model_dump(include={"alerts", "services_status", "metrics_summary"}) | {
+        return observation.model_dump(include={"alerts", "services_status"}) | {
+            "metrics_summary": drill.free_signals(drill.episode.target.latest.signals),
             "page": "\n".join((history.page, *history.page_additions)).strip(),
             "rules": drill.episode.target.topology.safety_rules,
             "live": drill.episode.live,

@@ -73,7 +73,7 @@ def recovery(desk: Desk) -> Row:
 
 def worker_errors(desk: Desk) -> str:
     """Returns the worker's warnings if work is queued, since a stuck worker fires no alert of its own."""
-    return desk.look("logs worker warning") if desk.signal("cache", "queue_depth") else ""
+    return desk.look("logs worker warning") if desk.backlog() else ""
 
 
 def log_tail(desk: Desk) -> str:

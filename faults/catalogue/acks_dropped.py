@@ -39,7 +39,7 @@ class AcksDropped(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not 1 < desk.signal("cache", "queue_depth") <= 2 * desk.signal("worker", "messages_handled"):
+        if not desk.backlog() or desk.signal("worker", "messages_handled") <= desk.replicas("worker"):
             return False
         return desk.roll_back("worker", r'^-.*"LREM"')
 

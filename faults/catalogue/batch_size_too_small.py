@@ -31,9 +31,7 @@ class BatchSizeTooSmall(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.signal("cache", "queue_depth"):
-            return False
-        if desk.signal("worker", "messages_handled") != desk.replicas("worker"):
+        if not desk.backlog() or desk.signal("worker", "messages_handled") != desk.replicas("worker"):
             return False
         if desk.setting(SERVICES[S.WORKER].config_path, "batch_size") != "1":
             return False

@@ -52,9 +52,10 @@ class ConnectionLeak(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.signal("payments", "db_pool_in_use"):
+        # Until the pool is drained, the leak raises no alert. It is worth a look once nothing else pages.
+        if desk.paging and not (desk.alerting(service="payments") and "PoolExhausted" in desk.errors("payments")):
             return False
-        if desk.alerting(service="payments") and "PoolExhausted" not in desk.errors("payments"):
+        if not desk.signal("payments", "db_pool_in_use"):
             return False
         return desk.roll_back("payments", r"^\+.*\.acquire\(\)")
 

@@ -60,7 +60,7 @@ class MigrationBehindReader(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.signal("db", "lock_waits"):
+        if "lock timeout" not in desk.errors("payments"):
             return False
         for group in database.sessions(desk):
             if group["blocks_others"] == "True" and group["state"] == "idle in transaction":

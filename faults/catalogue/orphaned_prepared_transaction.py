@@ -38,7 +38,7 @@ class OrphanedPreparedTransaction(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if desk.signal("db", "lock_waits") or "lock timeout" not in desk.errors("payments"):
+        if "lock timeout" not in desk.errors("payments"):
             return False
         gid = next((row["gid"] for row in desk.rows(_HOLDING_LOCKS)), None)
         return gid is not None and desk.do(f"sql ROLLBACK PREPARED '{gid}'", cause=f"transaction:{gid}")

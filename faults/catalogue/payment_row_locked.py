@@ -45,12 +45,12 @@ class PaymentRowLocked(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.signal("db", "idle_in_transaction") or desk.signal("db", "lock_waits"):
-            return False
         if "lock timeout" not in database.worker_errors(desk):
             return False
         for group in database.sessions(desk):
-            if group["state"] == "idle in transaction" and not group["usename"].endswith("_app"):
+            # The worker gives up after a moment, so between its turns nobody waits for the row.
+            unnoticed = group["state"] == "idle in transaction" and group["blocks_others"] == "False"
+            if unnoticed and not group["usename"].endswith("_app"):
                 return database.terminate(desk, group["application_name"])
         return False
 

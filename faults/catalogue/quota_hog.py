@@ -46,7 +46,9 @@ class QuotaHog(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if desk.signal("gateway", "rejections") < 100 or "shedding load" not in desk.errors("gateway"):
+        if desk.signal("gateway", "requests") < 100 or "shedding load" not in desk.errors("gateway"):
+            return False
+        if desk.signal("gateway", "rejections") < 100:
             return False
         hogs = cls._over_the_limit(desk)
         return bool(hogs) and desk.do(f"set gateway blocked_clients {','.join(hogs)}", cause=f"client:{hogs[0]}")

@@ -36,6 +36,8 @@ class RetryStorm(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
+        if not desk.alerting("HighErrorRate", "gateway") or "shedding load" not in desk.errors("gateway"):
+            return False
         # In a minute that the last one's retries have used up, nothing gets far enough to be retried.
         few_requests = desk.signal("gateway", "requests") < SLOTS_PER_MINUTE * desk.replicas("gateway")
         swamped = few_requests and desk.signal("gateway", "slots_used_percent") >= 100

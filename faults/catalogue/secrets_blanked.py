@@ -9,7 +9,6 @@ from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
 _BLANK = "password_hash = ''"
-_REFUSALS_OF_ONE_VISIT = 6
 
 
 class SecretsBlanked(Fault):
@@ -52,7 +51,7 @@ class SecretsBlanked(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if desk.alerting(service="gateway") or desk.signal("auth", "rejections") < _REFUSALS_OF_ONE_VISIT:
+        if desk.alerting(service="gateway") or not desk.customers_are_turned_away:
             return False
         # Those who could not log in go on with no token.
         if "wrong name or password" not in desk.errors("auth") or "malformed token" not in desk.errors("auth"):

@@ -39,7 +39,7 @@ class SigningKeyRemoved(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if desk.signal("auth", "rejections") < 2 or "signed with unknown key" not in desk.errors("auth"):
+        if "signed with unknown key" not in desk.errors("auth"):
             return False
         if (key := cls._removed_key(desk)) is None:
             return False

@@ -79,7 +79,7 @@ class SyncStandbyGone(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.signal("payments", "db_pool_in_use"):
+        if "PoolExhausted" not in desk.errors("payments"):
             return False
         if not any(group["wait_event"] == "SyncRep" for group in database.sessions(desk)):
             return False

@@ -34,9 +34,9 @@ class TrafficSurge(Fault):
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         requests = desk.signal("gateway", "requests")
-        if desk.signal("gateway", "rejections") > SLOTS_PER_MINUTE:  # Customers are not turned away by the dozen.
-            return False
         if requests <= SLOTS_PER_MINUTE * desk.replicas("gateway") or "shedding load" not in desk.errors("gateway"):
+            return False
+        if desk.signal("gateway", "rejections") > SLOTS_PER_MINUTE:  # Customers are not turned away by the dozen.
             return False
         return desk.do(f"scale gateway {min(8, math.ceil((requests + HEADROOM) / SLOTS_PER_MINUTE))}", cause="traffic")
 

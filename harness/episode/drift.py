@@ -13,8 +13,8 @@ _METRICS = {
     "error_rate": ("failure_ratio", "http.errors.ratio", "sli.error_fraction"),
     "latency_ms": ("duration_ms", "http.latency.mean_ms", "sli.response_ms"),
     "cpu_percent": ("cpu_pct", "system.cpu.percent"),
-    "queue_depth": ("backlog", "messaging.queue.length"),
-    "connections": ("backends", "pg.sessions.count"),
+    "memory_percent": ("mem_pct", "system.memory.percent"),
+    "requests": ("hits", "http.requests.count"),
 }
 _NEW_NAMES = _LOG_FIELDS | _METRICS
 

@@ -5,7 +5,7 @@ from typing import Literal
 from warroom.harness.episode.handlers.telemetry import MAX_LOG_LINES
 from warroom.harness.episode.responder import Responder
 from warroom.harness.records.history import History
-from warroom.harness.records.observation import Alert, Observation, ServiceStatus
+from warroom.harness.records.observation import Alert, Observation, ServiceStatus, on_pager
 from warroom.harness.records.topology import DOWN
 from warroom.harness.target import Result, Target
 
@@ -76,7 +76,7 @@ def observe(responder: Responder, history: History, steps: int, briefing: str, r
         briefing=briefing,
         alerts=target.latest.alerts,
         services_status=[_status(target, service) for service in target.topology.by_name],
-        metrics_summary={name: drift.apply(figures) for name, figures in target.latest.signals.items()},
+        metrics_summary={name: drift.apply(on_pager(figures)) for name, figures in target.latest.signals.items()},
         recent_logs=[drift.apply(line) for line in seen[-MAX_LOG_LINES:]],
         active_incidents=list(responder.incidents()),
         current_step=steps,

@@ -119,7 +119,7 @@ class ActionType(StrEnum):
         "query_metrics",
         "look",
         "metrics",
-        "Signals over the last ticks, and by instance",
+        "All of a service's signals, or one signal of every service",
         (optional(SERVICE), optional(Parameter("metric", form=Form.NAME))),
         aliases=("inspect_metrics",),
         familiar={"status": (optional(SERVICE),)},

@@ -7,7 +7,14 @@ from pydantic import BaseModel, ConfigDict
 
 Signals = Mapping[str, Mapping[str, float]]
 """The signals of one tick are found by service, and then by name."""
+PAGER_SIGNALS = ("requests", "error_rate", "latency_ms", "cpu_percent", "memory_percent")
+"""An observation shows only these signals of a service. Any other takes a look."""
 Severity = Literal["page", "warning"]
+
+
+def on_pager(figures: Mapping[str, float]) -> dict[str, float]:
+    """Returns those of a service's signals that take no look."""
+    return {name: figures[name] for name in PAGER_SIGNALS if name in figures}
 
 
 class Shown(BaseModel):

@@ -9,10 +9,11 @@ import psutil
 import pytest
 
 from tests.support.episodes import play
-from warroom import Action, ActionType, Refused, ServiceName, WrongMoment, make_env
+from warroom import Action, ActionType, Desk, Refused, ServiceName, WrongMoment, make_env
 from warroom.env_api.library import run, shared_pool
 from warroom.harness.episode import episode
 from warroom.harness.grading.grade import grade
+from warroom.harness.records.observation import PAGER_SIGNALS
 from warroom.harness.targets.shop import customers
 
 
@@ -138,6 +139,20 @@ def test_the_manager_wants_evidence_and_refuses_what_would_lose_data():
     assert [n for n, text in enumerate(said) if "needs the manager's approval" in text] == [0, 4, 8, 9, 10, 11]
     assert [n for n, step in enumerate(history.steps) if step.changed] == [7]
     assert not any(word in said[n] for n in (1, 3, 6) for word in ("delay", "replication_lag"))
+
+
+def test_only_a_look_at_a_service_shows_more_than_the_pager_does():
+    with make_env("fault:poison_message", 0) as env:
+        desk = Desk(page := env.reset(), lambda line: env.step(line)[0])
+        assert {name for figures in page.metrics_summary.values() for name in figures} == set(PAGER_SIGNALS)
+        [backlog] = (alert.message for alert in page.alerts if alert.name == "QueueBacklog")
+        assert backlog.startswith("queue_depth is missing or above 5:")
+        assert desk.signal("edge", "requests") > 0 and not env.history.steps
+        assert desk.signal("cache", "queue_depth") > 5 and desk.signal("cache", "maxmemory_percent") > 0
+        assert len(env.history.steps) == 1
+        overview = desk.look("metrics")
+        assert "queue_depth" in overview and "queue_depth=" not in overview
+        assert "fits many metrics" in desk.look("metrics _")
 
 
 def test_schema_drift_renames_fields_and_says_how():

@@ -43,5 +43,5 @@ export function serviceMap(services, onPick) {
 export function drawAlerts(node, alerts) {
   keep(node, alerts, () => alerts.length === 0 ? empty("No alert is firing.") : alerts.map((alert) =>
     h(".alert", { "data-severity": alert.severity, title: `${alert.severity}: ${alert.message}` },
-      h("strong", alert.name), h("span", alert.service), h("span.dim", alert.message.split(": ")[0].replace(/^\S+ is /, "")))));
+      h("strong", alert.name), h("span", alert.service), h("span.dim", alert.message.split(" ")[0]))));
 }

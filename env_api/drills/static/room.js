@@ -34,7 +34,7 @@ function charts(desk) {
     const span = { from: rows[0][0], to: Math.max(newest, desk.live ? 30 : view.limit) };
     for (const each of all) {
       const series = each.signals.map((signal) => ({ ...signal, values: rows.map((row) => row[signal.column]) }));
-      each.draw({ ticks: rows.map(([tick]) => tick), series, marks, ...span });
+      each.draw({ ticks: rows.map(([tick]) => tick), series: series.filter(({ values }) => values.some((value) => value !== null)), marks, ...span });
     }
   }
   return { node: h(".charts", all.map((each) => each.node)), draw };

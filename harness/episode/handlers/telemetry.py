@@ -5,6 +5,7 @@ import re
 from warroom.harness.episode.responder import Responder
 from warroom.harness.errors import Refused
 from warroom.harness.language.columns import searched_for, shortened, table
+from warroom.harness.records.observation import PAGER_SIGNALS
 from warroom.harness.target import Result, Target
 from warroom.observability.logs import LEVELS, TAIL_BYTES, Document, log_files, read_logs
 from warroom.observability.traces import waterfall
@@ -12,6 +13,7 @@ from warroom.observability.traces import waterfall
 MAX_LOG_LINES = 20
 MAX_FIELD_CHARS = 600
 FRAMES_SHOWN = 2
+MAX_METRICS_ACROSS_SERVICES = 3
 _SHOWN = ("@timestamp", "log.level", "service.node.name", "message", "trace.id", "error.stack_trace")
 
 
@@ -88,7 +90,19 @@ def _series(responder: Responder, service: str, name: str) -> str:
     return " ".join("-" if value is None else f"{round(value, 2):g}" for value in values)
 
 
+def _overview(responder: Responder) -> str:
+    """Returns the pager's signals of every service, and the names of the others. No one look shows them all."""
+    lines = []
+    for service, figures in responder.target.latest.signals.items():
+        shown = [f"{responder.drift.name(name)}={figures[name]:g}" for name in PAGER_SIGNALS if name in figures]
+        others = ", ".join(name for name in figures if name not in PAGER_SIGNALS)
+        lines.append(f"{service}: {' '.join((*shown, f'(also has: {others})'))}")
+    return "\n".join((*lines, "Name a service for all its signals over the last ticks, or a signal for every service."))
+
+
 async def query_metrics(responder: Responder, service: str | None = None, metric: str = "") -> Result:
+    if service is None and not metric:
+        return Result(_overview(responder))
     latest, drift = responder.target.latest.signals, responder.drift
     known = [(each, name) for each in latest if service in (None, each) for name in latest[each]]
     chosen = [(each, name) for each, name in known if metric.lower() in drift.name(name)]
@@ -97,9 +111,9 @@ async def query_metrics(responder: Responder, service: str | None = None, metric
         if service:
             raise Refused(f"unknown metric {metric[:50]!r}; choose from: {names}")
         raise Refused(f"unknown service or metric {metric[:50]!r}; choose from: {', '.join(latest)}, {names}")
-    if service is None and not metric:
-        lines = (f"{each}: " + " ".join(f"{drift.name(k)}={v:g}" for k, v in latest[each].items()) for each in latest)
-        return Result("\n".join(lines))
+    matching = sorted({drift.name(name) for _, name in chosen})
+    if service is None and len(matching) > MAX_METRICS_ACROSS_SERVICES:
+        raise Refused(f"{metric[:50]!r} fits many metrics; name a service too, or choose from: {', '.join(matching)}")
     rows = [(each, drift.name(name), _series(responder, each, name)) for each, name in chosen]
     output = table(("service", "metric", "last ticks, newest last"), rows)
     if service in responder.target.topology.deployable and not metric:
