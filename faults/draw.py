@@ -4,7 +4,7 @@ import secrets
 from dataclasses import replace
 from random import Random
 
-from warroom.faults import decoys
+from warroom.faults import decoys, false_alarms
 from warroom.faults.application import Draw
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places
@@ -25,9 +25,11 @@ BURIED_SHARE = 0.6
 STEPS_KEPT_A_LEVEL = 0.9
 
 
-def is_false_alarm(task: Task, seed: int) -> bool:
+def false_alarm_of(task: Task, seed: int) -> str:
+    """Returns the kind of false alarm that a seed is, or an empty text if it is none."""
     block, place = divmod(seed, FALSE_ALARM_BLOCK)
-    return bool(task.draw) and Random(f"{task.task_id} block {block}").randrange(FALSE_ALARM_BLOCK) == place
+    rng = Random(f"{task.task_id} block {block}")
+    return false_alarms.draw_kind(rng) if task.draw and rng.randrange(FALSE_ALARM_BLOCK) == place else ""
 
 
 def _pick(count: int, split: str, level: Level, rng: Random) -> list[Fault]:
@@ -47,7 +49,7 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed
     rng = Random(f"{task.task_id} {seed}")
     count = min(3, task.draw + level.number // 2) if task.draw else 0
-    if is_false_alarm(task, seed):
+    if false_alarm := false_alarm_of(task, seed):
         chosen = []
     elif task.draw:
         chosen = _pick(count, options.split, level, rng)
@@ -59,7 +61,7 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
 
     async def stage(staging: Staging[Shop]) -> Staged:
         rng = Random(f"{task.task_id} {seed} staging")
-        staged = await _stage(staging, task, chosen, level, rng)
+        staged = await _stage(staging, task, chosen, false_alarm, level, rng)
         return replace(await shell.stage(staging, rng), places=staged.places) if shell else staged
 
     extra_steps = 10 * (count - task.draw)  # Not by the faults drawn, or the limit would give a false alarm away.
@@ -89,7 +91,9 @@ async def inject(fault: Fault, staging: Staging[Shop], rng: Random) -> Places:
     return places or [f"instance:{each.name}" for each in stack.instances[fault.target]]
 
 
-async def _stage(staging: Staging[Shop], task: Task, chosen: list[Fault], level: Level, rng: Random) -> Staged:
+async def _stage(
+    staging: Staging[Shop], task: Task, chosen: list[Fault], false_alarm: str, level: Level, rng: Random
+) -> Staged:
     stack, mixed = staging.target.stack, task.decoys == "mixed"
 
     def happens(share: float) -> bool:
@@ -99,11 +103,7 @@ async def _stage(staging: Staging[Shop], task: Task, chosen: list[Fault], level:
     await decoys.harmless_settings(stack, rng)
     for service in rng.sample((ServiceName.AUTH, ServiceName.PAYMENTS), min(2, level.number)):
         await stack.scale(service, 2)
-    ticket = " ".join(fault.ticket for fault in chosen if fault.ticket)
-    false_alarm = bool(task.draw) and not chosen
-    if false_alarm and rng.random() < 0.6:
-        ticket = rng.choice([fault.ticket for fault in built_in().values() if fault.ticket] or [""])
-    if happens(0.3) or (false_alarm and not ticket):
+    if happens(0.3):
         decoys.scanner(stack, rng)
     if happens(0.4):
         decoys.broken_job(stack, rng)
@@ -120,4 +120,7 @@ async def _stage(staging: Staging[Shop], task: Task, chosen: list[Fault], level:
             if mixed and f"release:{service}" in fault.touched and fault.can_be_buried and rng.random() < BURIED_SHARE:
                 await decoys.harmless_release(stack, service, rng)
     backdate(stack.changes, stack.now_s, rng, shuffle=mixed)
-    return Staged(ticket, places=places)
+    if false_alarm:
+        tickets = [fault.ticket for fault in built_in().values() if fault.ticket]
+        return await false_alarms.raise_alarm(false_alarm, staging, tickets, rng)
+    return Staged(" ".join(fault.ticket for fault in chosen if fault.ticket), places=places)

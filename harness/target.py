@@ -145,6 +145,8 @@ class Target(ABC):
     def __init__(self) -> None:
         self.logs = LogFolder()
         self.measurements: deque[Measurement] = deque(maxlen=MEASUREMENTS_KEPT)
+        self.false_pages: set[str] = set()
+        """These alerts fire for a reason that needs no repair. A responder sees them, and the grade does not."""
 
     @property
     @abstractmethod
@@ -181,7 +183,11 @@ class Target(ABC):
         }
         self.last_tick = Tick.model_construct(
             requests=requests,
-            paging=[alert.alert_id for alert in alerts if alert.severity == "page"],
+            paging=[
+                alert.alert_id
+                for alert in alerts
+                if alert.severity == "page" and alert.alert_id not in self.false_pages
+            ],
             resources=resources,
         )
         return self.last_tick

@@ -1,7 +1,7 @@
 """The agents that should lose. None takes a look: they know the catalogue, and what an observation shows for free.
 
 Each is as strong as its definition allows. Those that repair start with the likeliest fix, stop as soon as nothing
-pages, and so leave a false alarm alone.
+pages, and so leave alone a false alarm that does not page.
 """
 
 import re
@@ -170,6 +170,7 @@ def random(desk: Desk, seed: int) -> None:
             "alert_id": [alert.alert_id for alert in observation.alerts],
             "incident_id": observation.active_incidents,
             "version": [each.version for each in observation.services_status if each.version],
+            "method": ["GET", "POST"],
             "path": [service.config_path for service in SHOP.topology.services],
             "query": ["SELECT * FROM pg_stat_activity"],
             "command": ["INFO"],

@@ -7,6 +7,12 @@ from warroom.faults.registry import faults
 from warroom.faults.shell_tasks import report_the_code
 
 
+def _page_is_disproved(desk: Desk) -> bool:
+    """Says whether the errors that page are no customer's: none shows at the edge, and a probe is served."""
+    pages = {alert.alert_id for alert in desk.observation.alerts if alert.severity == "page"}
+    return pages <= {"HighErrorRate:auth", "HighErrorRate:payments"} and ": 200 " in desk.look("probe GET /balance")
+
+
 def runbook(desk: Desk) -> None:
     """Tries the runbooks without knowing the causes, starting with the families whose alerts fit best."""
     report_the_code(desk)
@@ -19,7 +25,7 @@ def runbook(desk: Desk) -> None:
         if claimed := first_claim(desk, left):
             found.append(claimed)
             waits = 0
-        elif desk.paging or desk.backlog():
+        elif (desk.paging and not _page_is_disproved(desk)) or desk.backlog():
             desk.wait()
             waits += 1
         else:

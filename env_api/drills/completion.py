@@ -30,6 +30,8 @@ def complete(line: str, episode: Episode) -> Completion:
     name = _parameter_at(spec, len(before) - 1)
     if name == "root_cause":
         values = episode.history.filed if spec is ActionType.WITHDRAW_CAUSE.spec else _places(typed, episode)
+    elif name == "path" and spec is ActionType.PROBE.spec:  # It is a route, and no file.
+        values = []
     else:
         values = _services(spec, topology) if name == "service" else _values(name, service, episode)
     matching = [value for value in values if value.lower().startswith(typed)]
@@ -76,6 +78,8 @@ def _values(parameter: str, service: str | None, episode: Episode) -> list[str]:
     match parameter:
         case "level":
             return list(LEVELS)
+        case "method":
+            return ["GET", "POST"]
         case "alert_id":
             return [alert.alert_id for alert in observation.alerts]
         case "incident_id":

@@ -35,7 +35,8 @@ class CacheDown(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("ServiceDown", "cache") or "FATAL" in desk.look("logs cache"):
             return False
-        return desk.do("restart cache", cause="instance:cache")
+        # The look took a tick, in which a server that was only rebooting has come back.
+        return desk.alerting("ServiceDown", "cache") and desk.do("restart cache", cause="instance:cache")
 
     def trap(self, desk: Desk) -> None:
         desk.do("scale gateway 4")

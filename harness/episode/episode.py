@@ -87,7 +87,7 @@ class Episode:
             self._staged = await self.incident.stage(Staging(target, tick, self.auditor.injecting))
             self._accept(self._staged.places)
             for _ in range(TICKS_TO_SHOW):
-                if (await tick()).clean != self.incident.hurts:
+                if self._staged.paged or (await tick()).clean != self.incident.hurts:
                     break
             else:
                 raise HarnessError("the incident did not show" if self.incident.hurts else "the stack is not healthy")

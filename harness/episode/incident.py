@@ -34,6 +34,8 @@ class Staged:
     checker: Checker | None = None
     places: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """A diagnosis may point at these places, for each cause."""
+    paged: bool = False
+    """This is true if the last tick of the staging is the one that the responder is paged with."""
 
 
 @dataclass(frozen=True)

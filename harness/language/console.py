@@ -40,7 +40,7 @@ _HABITUAL_FLAGS = {
     "top": r"-b|-b?n1",
 }
 """These flags ask for what the command does anyway."""
-_VERBATIM = ("query", "command")
+_VERBATIM = ("query", "command", "body")
 """These parameters take the rest of the line as it was typed, quotes and all."""
 _PHRASES = ("text", "value", "new", "root_cause")
 """These parameters may be several words when they come last."""
@@ -72,6 +72,8 @@ def parse(line: str, topology: Topology) -> dict[str, Any]:
                 fields = _statement(spec, rest, topology.spellings)
             case "report" | "echo":
                 fields = _report(spec, rest)
+            case "probe":
+                fields = _probe(rest)
             case "approve":
                 fields = _request(rest, topology.spellings)
             case _:
@@ -120,6 +122,13 @@ def _report(spec: Spec, rest: str) -> dict[str, str]:
     if spec.word == "echo" and re.search(r"^\s*-[neE]+\s|(?<![-=])>|\||&&", PLAIN.stretch.sub("", rest)):
         raise Refused("echo only posts a report, with no flag, pipe or redirection; a file is changed with edit")
     return {"text": _prose(rest)}
+
+
+def _probe(rest: str) -> dict[str, str]:
+    """Reads a request. Its body is the rest of the line, bare or in quotes."""
+    method, rest = _first_word(rest)
+    path, body = _first_word(rest)
+    return {"method": method, "path": _prose(path), "body": _prose(body)}
 
 
 def _request(rest: str, services: Container[str]) -> dict[str, str]:

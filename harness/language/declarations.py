@@ -25,6 +25,7 @@ class Form(Enum):
     NAME = auto()
     LINE = auto()
     LINES = auto()
+    JSON = auto()
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,17 @@ class ActionType(StrEnum):
         familiar={"grep": (TEXT, PATH)},
     )
     HELP = Spec("help", "look", "help", "The commands, and how to point at a cause")
+    PROBE = Spec(
+        "probe",
+        "look or change",
+        "probe",
+        "Send one request as the test customer; never counts as a change",
+        (
+            Parameter("method", Literal["GET", "POST"]),
+            Parameter("path", description="Such as /balance"),
+            optional(Parameter("body", description="A JSON object. It may hold an idempotency_key", form=Form.JSON)),
+        ),
+    )
     RUN_SQL = Spec(
         "run_sql",
         "look or change",

@@ -60,6 +60,9 @@ def _instance(name: str, topology: Topology) -> str:
 
 def help_text(topology: Topology) -> str:
     """Returns the kinds of place, with how a diagnosis is scored."""
-    lead = "A root cause is a place: the change that did it, or the object changed. One is enough for each fault, and "
+    lead = (
+        "A root cause is a place: the change that did it, or the object changed. One is enough for each fault, and "
+        "each wrong one lowers the score. A false alarm, with nothing to repair, has none."
+    )
     lines = [f"{kind.form:<44}{kind.meaning}" for kind in topology.place_kinds]
-    return "\n".join((f"{lead}each wrong one lowers the score.", *lines))
+    return "\n".join((lead, *lines))

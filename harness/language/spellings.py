@@ -1,5 +1,6 @@
 """Other spellings of actions, services and parameters. Nothing behind ``Action`` knows them."""
 
+import json
 from typing import Any
 
 from warroom.harness.errors import Refused
@@ -46,6 +47,12 @@ def _standard_value(name: str, value: Any, topology: Topology) -> Any:
             return LEVELS.get(level, level)
         case "query" | "command" | "metric" | "trace_id" | "version" | "path" | "incident_id" | "instance", str():
             return value.strip()
+        case "method", str():
+            return value.strip().upper()
+        case "body", str():
+            return value.strip()
+        case "body", dict():
+            return json.dumps(value, default=str, skipkeys=True)
         case "value", bool():
             return str(value).lower()
         case "root_cause", list():

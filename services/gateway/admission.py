@@ -1,6 +1,7 @@
 """Which requests the gateway takes on. All counts run on the stack's clock."""
 
 from collections import Counter
+from contextvars import ContextVar
 from ipaddress import ip_address
 
 from warroom.services.common.web import Rejected, Service
@@ -8,6 +9,7 @@ from warroom.services.gateway.config import GatewayConfig, blocked_networks
 
 SLOTS_PER_MINUTE = 24
 """One instance is sized for this many slots. A request takes one, and so does each retry."""
+_serving_direct = ContextVar("serving_direct", default=False)
 
 
 def is_blocked(client: str, config: GatewayConfig) -> bool:
@@ -29,6 +31,7 @@ class Admission:
 
     def admit(self, client: str, config: GatewayConfig, *, direct: bool) -> None:
         """Raises Rejected if it does not take the request on. A direct one is the shop's own, and has no quota."""
+        _serving_direct.set(direct)
         minute = self._now() // 60
         if minute != self._minute:
             self._slots_used = max(0, self._slots_used - SLOTS_PER_MINUTE * (minute - self._minute))
@@ -46,5 +49,6 @@ class Admission:
         self.take_slot()
 
     def take_slot(self) -> None:
-        """Uses up a slot. Work beyond this minute's slots spills into the next."""
-        self._slots_used = min(self._slots_used + 1, 2 * SLOTS_PER_MINUTE)
+        """Uses up a slot, unless the request is direct. Work beyond this minute's slots spills into the next."""
+        if not _serving_direct.get():
+            self._slots_used = min(self._slots_used + 1, 2 * SLOTS_PER_MINUTE)

@@ -9,7 +9,7 @@ from warroom.agents.play import play
 from warroom.agents.replay import rerun
 from warroom.agents.roster import find_agent
 from warroom.agents.trl import IncidentEnvironment
-from warroom.faults.draw import is_false_alarm
+from warroom.faults.draw import false_alarm_of
 from warroom.faults.tasks import find_task
 from warroom.harness.grading.grade import grade
 from warroom.harness.records.options import Options
@@ -70,8 +70,8 @@ def test_restart_all_restarts_everything_when_nothing_helps():
     assert not played.grade.recovered
 
 
-def test_a_blind_agent_leaves_a_false_alarm_alone():
-    seed = next(seed for seed in range(10) if is_false_alarm(find_task("easy"), seed))
+def test_a_blind_agent_leaves_a_false_alarm_alone_if_it_does_not_page():
+    seed = next(seed for seed in range(1000) if false_alarm_of(find_task("easy"), seed) == "ticket")
     assert lines(episode("shotgun", "easy", seed)) == ["done"]
 
 

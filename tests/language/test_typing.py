@@ -151,6 +151,9 @@ EXAMPLES = {
     "pid": 12,
     "weight": 1,
     "version": "1.0.0",
+    "method": "GET",
+    "body": "{}",
+    "path": "/etc",
     "trace_id": "ab12",
     "incident_id": "INC-1",
 }
@@ -186,6 +189,9 @@ PIECES = [*"ab1 '\"\\\n\r\t;|&>#-=*/$`é", "db", "error", "INC-", "aux", "-i", "
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=5).map("".join) | st.sampled_from([*PIECES, "1.0.0", "GET a"])
 VALUES = {
     "service": st.sampled_from(ServiceName),
+    "method": st.sampled_from(["GET", "post"]),
+    "path": TEXTS | st.sampled_from(["/balance", "/payments?a=1&b=2"]),
+    "body": st.dictionaries(TEXTS, TEXTS, max_size=2),
     "level": st.sampled_from(LEVELS),
     "incident_id": TEXTS.map("INC-{}".format),
     **dict.fromkeys(("replicas", "pid", "weight"), st.integers(0, 8)),

@@ -30,6 +30,8 @@ class Bot:
     address: str
     path: str
     requests_per_tick: int
+    port: int | None = None
+    """A bot with a port calls that service itself, and does not pass the edge."""
 
 
 @dataclass

@@ -19,6 +19,7 @@ from warroom.harness.targets.shop.host_trouble import host_trouble
 from warroom.harness.targets.shop.jobs import LONGEST_PERIOD_S
 from warroom.harness.targets.shop.layout import APPS, CONFIGS, ServiceName
 from warroom.harness.targets.shop.machine import Instance
+from warroom.harness.targets.shop.probe import probe
 from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.targets.shop.topology import TOPOLOGY
 from warroom.harness.targets.shop.traffic import Traffic
@@ -40,17 +41,23 @@ def _on_stack(handler: Handler) -> Handler:
     return handle
 
 
+async def _probe(context: ActionContext["Shop"], **request: str) -> Result:
+    account = await probe(context.target.stack, **request)
+    await context.target.traffic.disregard_requests_since_last_tick()
+    return Result(account)
+
+
 class Shop(Target):
     topology = TOPOLOGY
     handlers: Mapping[ActionType, Handler] = {
         name: _on_stack(handler) for name, handler in handlers_in(cache, operations, shell, sql, system).items()
-    }
+    } | {ActionType.PROBE: _probe}
 
     def __init__(self, stack: Stack) -> None:
         super().__init__()
         self.stack, self.logs = stack, stack.logs
         self.customers = Customers(stack.http(ServiceName.EDGE.declared.port), stack.database.orders_of)
-        self._traffic = Traffic(stack, self.customers, self.measured)
+        self.traffic = Traffic(stack, self.customers, self.measured)
         self._audited = False
 
     @classmethod
@@ -82,7 +89,7 @@ class Shop(Target):
         return releases.current.version if releases else ""
 
     def open_tick(self) -> OpenTick:
-        return self._traffic.open_tick(keep_trail=self._audited)
+        return self.traffic.open_tick(keep_trail=self._audited)
 
     def make_jobs_due(self) -> None:
         self.stack.advance(LONGEST_PERIOD_S)

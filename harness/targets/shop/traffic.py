@@ -10,6 +10,7 @@ from random import Random
 from warroom.harness.records.history import Request, Tick
 from warroom.harness.records.observation import Signals
 from warroom.harness.target import TICK_S, Outage
+from warroom.harness.targets.shop import direct
 from warroom.harness.targets.shop.customers import Customers, PlannedRequest
 from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.layout import ServiceName
@@ -71,12 +72,20 @@ class Traffic:
 
         return _OpenTick(outage, finish)
 
+    async def disregard_requests_since_last_tick(self) -> None:
+        """Reads the counters and drops what they gained, so that it enters no signal or alert of the next tick."""
+        await self._meter.measure([], [], lag_bytes=0)
+
     async def _let_bots_come(self) -> list[int]:
-        return [
-            (await self._customers.send("GET", bot.path, bot.address))[0]
-            for bot in self._stack.crowd.bots
-            for _ in range(bot.requests_per_tick)
-        ]
+        """Returns the statuses that the bots got from the edge."""
+        statuses = []
+        for bot in self._stack.crowd.bots:
+            for _ in range(bot.requests_per_tick):
+                if bot.port:
+                    await direct.send(self._stack, bot.port, "GET", bot.path, {})
+                else:
+                    statuses.append((await self._customers.send("GET", bot.path, bot.address))[0])
+        return statuses
 
     async def _let_workers_work(self) -> None:
         """Gives each worker a turn. They share one deadline, since all would wait as long on the same queue."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from warroom.harness.records.topology import DOWN
 from warroom.harness.runtimes.base import LOG_FOLDER, Placement, Program
-from warroom.harness.targets.shop.drivers.base import Driver, Figures, TickFacts
+from warroom.harness.targets.shop.drivers.base import Driver, Figures, TickFacts, ratio
 from warroom.harness.targets.shop.layout import EDGE_PID_FILE, EDGE_STATE, SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance
@@ -40,8 +40,8 @@ class NginxDriver(Driver):
         return {
             DOWN: 0 if tick.can_answer(self.machine.instances[self.service][0]) else 1,
             "requests": len(statuses),
-            "error_rate": sum(request.outcome == "failed" for request in requests) / len(requests),
-            "latency_ms": sum(request.latency_ms for request in requests) / len(requests),
+            "error_rate": ratio(sum(request.outcome == "failed" for request in requests), len(requests)),
+            "latency_ms": ratio(sum(request.latency_ms for request in requests), len(requests)),
             "rejections": sum(400 <= status < 500 for status in statuses),
         }
 
