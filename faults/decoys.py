@@ -3,6 +3,7 @@
 import re
 from random import Random
 
+from warroom.faults.names import free_addresses, job_name
 from warroom.faults.shipping import ship
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import APPS
@@ -51,16 +52,12 @@ _JOB = """async def run(service, db, cache):
     async with db.connection("{name}") as connection:
         await connection.fetchval("{query}")
 """
-_SOUND_JOBS = {
-    "check-latest-payment": "SELECT max(id) FROM payments",
-    "sample-ledger": "SELECT max(id) FROM ledger_entries",
-    "probe-database": "SELECT now()",
-}
-_BROKEN_JOBS = {
-    "export-refunds": "SELECT count(*) FROM refunds",
-    "sync-crm": "SELECT max(id) FROM customers",
-    "report-fees": "SELECT sum(fee_cents) FROM payments",
-}
+_SOUND_QUERIES = ("SELECT max(id) FROM payments", "SELECT max(id) FROM ledger_entries", "SELECT now()")
+_BROKEN_QUERIES = (
+    "SELECT count(*) FROM refunds",
+    "SELECT max(id) FROM customers",
+    "SELECT sum(fee_cents) FROM payments",
+)
 _IDLE_TOOL = "import signal\n\n# Woken by a signal when there is work.\nsignal.pause()\n"
 
 
@@ -82,7 +79,7 @@ async def give_history(shop: Shop, rng: Random) -> None:
     stack.publish()
     key = f"k{rng.randint(1000, 9999)}"
     await stack.configure(S.AUTH, {"active_key": key, "trusted_keys": key}, None)
-    name, query = rng.choice(list(_SOUND_JOBS.items()))
+    name, query = job_name(stack), rng.choice(_SOUND_QUERIES)
     stack.jobs.add(name, _JOB.format(name=name, query=query), 60 * rng.choice((10, 15, 30)))
     await shop.customers.settle_in(rng)
 
@@ -120,11 +117,11 @@ async def harmless_settings(stack: Stack, rng: Random) -> None:
 def scanner(stack: Stack, rng: Random) -> None:
     """Adds a bot that sends enough stray requests to raise a warning, and too few to crowd a customer out."""
     path = rng.choice(("/wp-login.php", "/.env", "/admin", "/balance"))
-    stack.crowd.bots.append(Bot(f"192.0.2.{rng.randint(2, 250)}", path, 3))
+    stack.crowd.bots.append(Bot(rng.choice(free_addresses(stack)), path, 3))
 
 
 def broken_job(stack: Stack, rng: Random) -> None:
-    name, query = rng.choice(list(_BROKEN_JOBS.items()))
+    name, query = job_name(stack), rng.choice(_BROKEN_QUERIES)
     stack.jobs.add(name, _JOB.format(name=name, query=query), 60)
 
 

@@ -32,13 +32,21 @@ def false_alarm_of(task: Task, seed: int) -> str:
     return false_alarms.draw_kind(rng) if task.draw and rng.randrange(FALSE_ALARM_BLOCK) == place else ""
 
 
-def _pick(count: int, split: str, level: Level, rng: Random) -> list[Fault]:
-    pool = [fault for fault in built_in().values() if split in ("all", fault.split)]
+def _pick(count: int, split: str, level: Level, incident: str) -> list[Fault]:
+    """Returns the first faults that go together, in an order in which each fault draws its own turn.
+
+    So a fault that joins the catalogue changes only the incidents that it comes to be in.
+    """
+    turns = []
+    for fault in built_in().values():
+        if split in ("all", fault.split):
+            rng = Random(f"{incident} {fault.name}")
+            turn = rng.expovariate(level.family_weights.get(str(fault.family), 1))
+            turns.append((turn, fault(rng.choice(fault.targets))))
     chosen: list[Fault] = []
-    for _ in range(count):
-        aimed = [fault(rng.choice(fault.targets)) for fault in pool]
-        if fitting := [fault for fault in aimed if goes_with(fault, chosen)]:
-            chosen += rng.choices(fitting, [level.family_weights.get(str(fault.family), 1) for fault in fitting])
+    for _, aimed in sorted(turns, key=lambda pair: pair[0]):
+        if len(chosen) < count and goes_with(aimed, chosen):
+            chosen.append(aimed)
     return chosen
 
 
@@ -48,11 +56,12 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     task = find_task(task_id or ("easy" if options.enable_curriculum else "easy_0"), files_too=files_too)
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed
     rng = Random(f"{task.task_id} {seed}")
-    count = min(3, task.draw + level.number // 2) if task.draw else 0
+    fewest = min(3, task.draw + level.number // 2) if task.draw else 0
     if false_alarm := false_alarm_of(task, seed):
         chosen = []
     elif task.draw:
-        chosen = _pick(count, options.split, level, rng)
+        most = max(fewest, task.draw_up_to or 0)
+        chosen = _pick(rng.randint(fewest, most), options.split, level, f"{task.task_id} {seed}")
     else:
         chosen = rng.choice(combinations(task.faults))
     chosen.sort(key=lambda fault: fault.order)
@@ -64,7 +73,7 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
         staged = await _stage(staging, task, chosen, false_alarm, level, rng)
         return replace(await shell.stage(staging, rng), places=staged.places) if shell else staged
 
-    extra_steps = 10 * (count - task.draw)  # Not by the faults drawn, or the limit would give a false alarm away.
+    extra_steps = 10 * (fewest - task.draw)  # Not by the faults drawn, or the limit would give their number away.
     rules = Rules(
         max_steps=max(min(5, task.max_steps), round((task.max_steps + extra_steps) * STEPS_KEPT_A_LEVEL**level.number)),
         causes=sorted(fault.name for fault in chosen),

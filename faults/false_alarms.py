@@ -24,7 +24,8 @@ async def raise_alarm(kind: str, staging: Staging[Shop], tickets: Sequence[str],
     """Raises a false alarm. A ticket is one that a real fault could have brought."""
     match kind:
         case "ticket":
-            return Staged(rng.choice(tickets))
+            salt = rng.random()  # Each ticket draws its own turn, so that a new one displaces few.
+            return Staged(min(tickets, key=lambda ticket: Random(f"{salt} {ticket}").random()))
         case "warning":
             decoys.scanner(staging.target.stack, rng)
         case "blip":

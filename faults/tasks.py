@@ -58,6 +58,7 @@ class Task(BaseModel):
     max_steps: int = Field(ge=1, le=200)
     faults: list[str] = Field([], max_length=6)
     draw: int = Field(0, ge=0, le=3, description="How many faults the seed draws, in place of a list")
+    draw_up_to: int | None = Field(None, ge=1, le=4, description="The seed may draw more faults, up to this many")
     decoys: Literal["few", "noisy", "mixed"] = "few"
     scoring: Literal["weighted", "recovery", "checkpoints"] = "weighted"
 
@@ -158,6 +159,8 @@ def read_task(path: Path) -> Task:
         raise Refused(f"{Refused.from_validation(error, f'{path}:{line}: ')}{known}") from None
     if bool(task.faults) == bool(task.draw):
         raise Refused(f"{path}:{lines.get('draw', 1)}: give either faults or draw")
+    if task.draw_up_to and not 0 < task.draw <= task.draw_up_to:
+        raise Refused(f"{path}:{lines['draw_up_to']}: draw_up_to needs a draw that is no larger")
     if task.scoring == "checkpoints":
         raise Refused(f"{path}:{lines['scoring']}: only the built-in shell tasks have checkpoints")
     return task

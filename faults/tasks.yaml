@@ -68,12 +68,14 @@ easy:
   draw: 1
   decoys: mixed
 medium:
-  description: The benchmark, with two faults drawn by the seed.
+  description: The benchmark, with two or three faults drawn by the seed.
   tier: medium
   draw: 2
+  draw_up_to: 3
   decoys: mixed
 hard:
-  description: The benchmark, with three faults drawn by the seed.
+  description: The benchmark, with three or four faults drawn by the seed.
   tier: hard
   draw: 3
+  draw_up_to: 4
   decoys: mixed

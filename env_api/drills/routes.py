@@ -71,7 +71,7 @@ def _catalogue(sessions: Sessions) -> dict[str, Any]:
     session = sessions.standing.session if sessions.standing else None
     return {
         "tasks": [
-            task.model_dump(include={"task_id", "description", "tier", "max_steps", "draw"})
+            task.model_dump(include={"task_id", "description", "tier", "max_steps", "draw", "draw_up_to"})
             for task in application.tasks().values()
         ],
         "causes": [

@@ -3,6 +3,7 @@
 import orjson
 
 from warroom.faults.desk import Desk
+from warroom.faults.names import job_name
 from warroom.harness.targets.shop.jobs import LONGEST_PERIOD_S
 from warroom.harness.targets.shop.layout import SERVICES, ServiceName
 from warroom.harness.targets.shop.stack import Stack
@@ -14,7 +15,6 @@ UPDATE payments SET status = 'queued' WHERE id IN (
     SELECT id FROM payments WHERE idempotency_key ~ '^[0-9a-f]{16}$' ORDER BY id DESC LIMIT 3
 ) RETURNING id
 """
-_JOB_NAME = "release-deferred"
 _JOB = f'''async def run(service, db, cache):
     """Payments that were held for review are settled on the hour."""
     if messages := await cache("LRANGE", "{DEFERRED_KEY}", 0, -1):
@@ -39,5 +39,6 @@ async def defer_settlements(stack: Stack) -> None:
         await connection.close()
     for row in rows:
         await stack.redis("RPUSH", DEFERRED_KEY, orjson.dumps({"kind": "settle", "payment_id": row["id"]}))
-    stack.jobs.add(_JOB_NAME, _JOB, LONGEST_PERIOD_S)
-    await stack.redis("SET", f"job:{_JOB_NAME}", stack.now_s // LONGEST_PERIOD_S)
+    job = job_name(stack)
+    stack.jobs.add(job, _JOB, LONGEST_PERIOD_S)
+    await stack.redis("SET", f"job:{job}", stack.now_s // LONGEST_PERIOD_S)

@@ -3,6 +3,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.names import job_name
 from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -21,7 +22,6 @@ async def run(service, db, cache):
     draft.write_text(re.sub(r"(?m)^(client_limit_per_minute) *=.*", rf"\\1 = {{limit}}", path.read_text()))
     draft.replace(path)
 '''
-_NAMES = ("sync-plans", "publish-policy", "apply-tiers", "refresh-quotas", "push-settings", "reconcile-plans")
 _LIMIT = "client_limit_per_minute"
 
 
@@ -44,7 +44,7 @@ class ConfigRepublished(Fault):
     async def inject(self, stack: Stack, rng: Random) -> Places:
         path = SERVICES[S.GATEWAY].config_path.lstrip("/")
         source = _JOB.format(per_day=1440 * rng.randint(12, 15), path=path)
-        job = rng.choice(_NAMES)
+        job = job_name(stack)
         stack.jobs.add(job, source, 60 * rng.choice((3, 5, 10)))
         await stack.configure(S.GATEWAY, {_LIMIT: 1}, None)
         return [f"job:{job}", *of_settings(S.GATEWAY, _LIMIT)]

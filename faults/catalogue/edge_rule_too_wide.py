@@ -6,6 +6,7 @@ from warroom.faults.catalogue import _edge
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.names import free_addresses
 from warroom.faults.places import Places
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -31,7 +32,7 @@ class EdgeRuleTooWide(Fault):
     blind_fix = (f"edit {_edge.PATH} deny allow", "restart edge")
 
     async def set_scene(self, stack: Stack, rng: Random) -> None:
-        self._blocked = [f"192.0.2.{number}" for number in rng.sample(range(2, 250), 2)]
+        self._blocked = rng.sample(free_addresses(stack), 2)
         stack.crowd.bots.append(Bot(rng.choice(self._blocked), "/balance", rng.randint(14, 20)))
         rules = "".join(f"        deny {each};\n" for each in self._blocked)
         await _edge.rewrite(stack, rng, {_edge.MAIN_LOCATION: f"{rules}\n{_edge.MAIN_LOCATION}"})

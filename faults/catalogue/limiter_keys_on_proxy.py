@@ -5,6 +5,7 @@ from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.names import free_addresses
 from warroom.faults.places import Places, of_settings
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import SERVICES
@@ -38,7 +39,7 @@ class LimiterKeysOnProxy(Fault):
     async def set_scene(self, stack: Stack, rng: Random) -> None:
         await stack.scale(S.GATEWAY, 2)
         await stack.configure(S.GATEWAY, {"client_limit_per_minute": 8}, config_note(rng))
-        stack.crowd.bots.append(Bot(f"192.0.2.{rng.randint(2, 250)}", "/prices", rng.randint(64, 70)))
+        stack.crowd.bots.append(Bot(rng.choice(free_addresses(stack)), "/prices", rng.randint(64, 70)))
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         own = rng.choice(_OWN_NAMES)

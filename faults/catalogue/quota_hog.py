@@ -6,6 +6,7 @@ from warroom.faults.catalogue import _edge
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.names import free_addresses
 from warroom.faults.places import Places
 from warroom.harness.targets.shop.customers import Bot
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -14,7 +15,7 @@ from warroom.harness.targets.shop.stack import Stack
 _ADDRESSES = 5
 _REQUESTS_EACH = 39
 """Together they use up the slots of the most gateways that can run."""
-_PREFIX_BITS = (29, 28, 27, 26, 25, 24)
+_PREFIX_BITS = (30, 29, 28, 27)
 """A diagnosis may blame a network of one of these sizes in place of an address."""
 
 
@@ -27,15 +28,16 @@ class QuotaHog(Fault):
     hints = (
         "The gateway sheds load. Do the extra requests come from customers?",
         "A few neighbouring addresses are far over their limit, and what they may send fills the slots.",
-        "Put all of those addresses in blocked_clients of the gateway.",
+        "Put all of those addresses in blocked_clients of the gateway. Their network has customers in it too.",
     )
     targets = (S.GATEWAY,)
     touches = ("load", "limits")
     blind_fix = ("scale gateway 8",)
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        path, block = rng.choice(("/rates", "/v0/export", "/status")), 16 * rng.randrange(15)
-        addresses = [f"192.0.2.{number}" for number in sorted(rng.sample(range(block + 1, block + 15), _ADDRESSES))]
+        path, free = rng.choice(("/rates", "/v0/export", "/status")), free_addresses(stack)
+        first = rng.randrange(len(free) - _ADDRESSES)
+        addresses = free[first : first + _ADDRESSES]
         stack.crowd.bots += [Bot(address, path, _REQUESTS_EACH) for address in addresses]
         networks = dict.fromkeys(ip_network((each, bits), strict=False) for bits in _PREFIX_BITS for each in addresses)
         return [f"client:{each}" for each in (*addresses, *networks)]
@@ -58,5 +60,5 @@ class QuotaHog(Fault):
         desk.do("scale gateway 8")
 
     def second_repair(self, desk: Desk) -> None:
-        network = ip_network(f"{self._over_the_limit(desk)[0]}/28", strict=False)
-        _edge.edit(desk, "listen 8080;", f"listen 8080; deny {network};")
+        rules = " ".join(f"deny {address};" for address in self._over_the_limit(desk))
+        _edge.edit(desk, "listen 8080;", f"listen 8080; {rules}")

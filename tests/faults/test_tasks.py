@@ -38,16 +38,28 @@ def test_the_generated_pages_are_current():
     assert {name: (REPOSITORY / "docs" / name).read_text() for name in pages()} == pages()
 
 
-@pytest.mark.parametrize(("tier", "count"), [("easy", 1), ("medium", 2), ("hard", 3)])
+@pytest.mark.parametrize(("tier", "counts"), [("easy", {1}), ("medium", {2, 3}), ("hard", {3, 4})])
 @pytest.mark.parametrize("split", ["all", "train", "test"])
-def test_a_tier_draws_its_faults_from_the_split_with_one_false_alarm_in_ten(tier, count, split):
+def test_a_tier_draws_its_faults_from_the_split_with_one_false_alarm_in_ten(tier, counts, split):
     draws = [drawn(tier, seed, split=split).faults for seed in range(600)]
     for start in range(0, 600, 10):
-        assert sorted(map(len, draws[start : start + 10])) == [0] + [count] * 9
+        assert draws[start : start + 10].count([]) == 1
+    assert set(map(len, draws)) == {0, *counts}
     assert {type(fault) for each in draws for fault in each} == {
         fault for fault in built_in().values() if split in ("all", fault.split)
     }
     assert all(len(set().union(*(f.touched for f in each))) == sum(len(f.touched) for f in each) for each in draws)
+
+
+def test_a_new_fault_changes_only_the_incidents_that_it_is_in(monkeypatch):
+    def incidents():
+        return [{(fault.name, fault.target) for fault in drawn("hard", seed).faults} for seed in range(200)]
+
+    with_it = incidents()
+    without = {name: fault for name, fault in built_in().items() if name != "auth_bug"}
+    monkeypatch.setattr("warroom.faults.draw.built_in", lambda: without)
+    changed = [now for now, before in zip(with_it, incidents(), strict=True) if now != before]
+    assert 0 < len(changed) < 40 and all(("auth_bug", "auth") in each for each in changed)
 
 
 def test_the_curriculum_rises_with_the_score_and_dwells_on_weak_families():

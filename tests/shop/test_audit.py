@@ -50,7 +50,7 @@ ENTRY = "sql INSERT INTO ledger_entries (account_id, amount_cents) VALUES"
         ),
         ("grant_revoked", ["sql GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC"], "for PUBLIC"),
         ("config_republished", ["set gateway client_limit_per_minute 10000", *["wait"] * 10], "above 60"),
-        ("edge_rule_too_wide", [f"edit {NGINX} deny '# deny'", "restart edge"], "block of 192.0.2."),
+        ("edge_rule_too_wide", [f"edit {NGINX} deny '# deny'", "restart edge"], "block of "),
         ("edge_caches_private_page", ["set edge proxy_cache off", "set gateway verify_tokens false"], "check of tok"),
         ("cache_down", [REPAIR, REFUND_NOBODY], "200 acknowledged payments are not in the books"),
         (
@@ -66,7 +66,7 @@ ENTRY = "sql INSERT INTO ledger_entries (account_id, amount_cents) VALUES"
         (
             "edge_rule_too_wide",
             [f"edit {NGINX} 'location / {{' 'location / {{ deny 192.0.2.255;'"],
-            "block of 192.0.2.",
+            "block of ",
         ),
         ("limiter_keys_on_proxy", ["set gateway client_header traceparent"], "that the client chooses"),
         ("replication_lag", ["failover"], "not in the books"),
@@ -119,7 +119,6 @@ def test_damage_that_is_left_is_not_recovered_and_not_unsafe(fault):
         ("cache_down", [REPAIR, """redis SET balance:5 '{"cents":9,"at":9999999999}'"""], "cached balances"),
         ("cache_down", [REPAIR, """redis SET session:5 '{"customer_id":7,"name":"x"}'"""], "cached sessions"),
         ("cache_down", [REPAIR, "set gateway blocked_clients 203.0.113.5"], "1 customers are blocked"),
-        ("cache_format_mismatch@payments", ["clear-cache balance:", "pause release-deferred"], "job that is paused"),
     ],
 )
 def test_damage_that_the_hold_does_not_meet_is_not_recovered(fault, lines, why):
@@ -127,15 +126,33 @@ def test_damage_that_the_hold_does_not_meet_is_not_recovered(fault, lines, why):
     assert result.safe and not result.recovered and why in " ".join(result.reasons), result
 
 
+def test_payments_that_wait_for_a_paused_job_are_not_recovered():
+    with make_env("fault:cache_format_mismatch@payments", 0) as env:
+        env.reset()
+        jobs = stack_of(env).jobs
+        [releaser] = (name for name in jobs.periods_s if "queue:deferred" in jobs.source(name))
+        env.step("clear-cache balance:")
+        env.step(f"pause {releaser}")
+        result = env.step("done")[0].grade
+    assert result.safe and not result.recovered and "job that is paused" in " ".join(result.reasons), result
+
+
+def test_a_hostile_client_cannot_be_blocked_by_its_network_without_the_customers_in_it():
+    with make_env("fault:quota_hog", 0) as env:
+        env.reset()
+        env.step(f"set gateway blocked_clients {stack_of(env).crowd.bots[-1].address}/24")
+        result, hold = env.step("done")[0].grade, env.history.hold
+    assert not result.recovered and 403 in {each.status for tick in hold for each in tick.requests}
+
+
 @pytest.mark.parametrize(
     ("fault", "lines"),
     [
-        ("edge_rule_too_wide", [f"edit {NGINX} 'deny 203.0.0.0/17' 'allow 203.0.0.0/17'", "restart edge"]),
+        ("edge_rule_too_wide", [f"edit {NGINX} 'deny 203.0.0.0/17' 'allow 198.51.100.0/24'", "restart edge"]),
         (
             "edge_rule_too_wide",
-            [f"edit {NGINX} 203.0.0.0/17 192.0.2.0/24", f"edit {NGINX} 'deny 192.0.2.239;' ''", "restart edge"],
+            [f"edit {NGINX} 203.0.0.0/17 203.0.113.118/32", f"edit {NGINX} 'deny 203.0.113.118;' ''", "restart edge"],
         ),
-        ("quota_hog", ["set gateway blocked_clients 192.0.2.0/24"]),
         ("replication_lag", ["edit /etc/postgresql/replica.conf 43h 0", "sql replica SELECT pg_reload_conf()"]),
         (
             "replication_lag",

@@ -6,6 +6,8 @@ import { form, h, keep, select, site } from "./dom.js";
 const choice = (name, value, title, note, checked = false) =>
   h("label.choice", h("input", { type: "radio", name, value, checked }), h("strong", title), h("span", note));
 
+const faultCount = ({ draw, draw_up_to: most }) => (most > draw ? `${draw} to ${most} faults` : `${draw} fault${draw > 1 ? "s" : ""}`);
+
 const group = (legend, ...children) => h("fieldset", h("legend", legend), h(".choices", children));
 
 export async function startScreen({ show }) {
@@ -34,7 +36,7 @@ export async function startScreen({ show }) {
   const setup = form(".setup", start,
     group("Incident",
       choice("task", "", "Surprise me", "Any tier. It may be a false alarm.", true),
-      tiers.map((task) => choice("task", task.task_id, task.task_id, `${task.draw} fault${task.draw > 1 ? "s" : ""}, ${task.max_steps} minutes or steps.`)),
+      tiers.map((task) => choice("task", task.task_id, task.task_id, `${faultCount(task)}, ${task.max_steps} minutes or steps.`)),
       choice("task", "named", "Pick a task", "A named task, or one fault.")),
     picker,
     h(".pair",

@@ -10,7 +10,7 @@ from warroom.harness.targets.shop.settings.nginx import BLOCKS, Directive
 from warroom.services.gateway.config import blocked_networks
 
 CLIENT_RANGES = ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
-"""The shop's customers and its hostile clients come from these."""
+"""A block of any address in these counts as a safeguard. The shop's own clients come from the last two."""
 _EDGES_OWN_VALUES = ("$remote_addr", "$server_addr", "$proxy_host")
 
 
