@@ -54,9 +54,9 @@ _JOB = """async def run(service, db, cache):
 """
 _SOUND_QUERIES = ("SELECT max(id) FROM payments", "SELECT max(id) FROM ledger_entries", "SELECT now()")
 _BROKEN_QUERIES = (
-    "SELECT count(*) FROM refunds",
+    "SELECT count(*) FROM disputes",
     "SELECT max(id) FROM customers",
-    "SELECT sum(fee_cents) FROM payments",
+    "SELECT sum(tax_cents) FROM payments",
 )
 _IDLE_TOOL = "import signal\n\n# Woken by a signal when there is work.\nsignal.pause()\n"
 

@@ -30,6 +30,8 @@ probe POST /payments {"amount_cents": 500, "idempotency_key": "twice"}
 - It enters no failure share, signal or alert, and uses none of the gateway's quota or slots. So it is served while the
   gateway sheds load, and it does not show a limit or a block that holds only for other clients.
 - It takes a step, and never counts as a change. A payment that it makes is a real order, which the audit keeps track of.
+
+`provider` takes a request in the same form, and sends it to [the card provider](shop.md#the-card-provider).
 """
 _TYPING = r"""
 ## How a line is read

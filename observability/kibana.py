@@ -112,6 +112,10 @@ def saved_objects(settings: Settings, topology: Topology) -> list[SavedObject]:
         _search(names, "stores", "Postgres and Redis", f"{service}: ({any_store})"),
         _search(names, "failed-spans", "failed spans", "event.outcome: failure"),
         _search(names, "standing", "the standing stack", f"labels.stack: standing* and not {level}: debug"),
+        *(
+            _search(names, slug, title, kql.format(message=names["message"]))
+            for slug, (title, kql) in topology.log_searches.items()
+        ),
     ]
     charts = [
         _chart(names, "errors", "errors by service", f"{level}: error", service),

@@ -128,6 +128,27 @@ groups:
       service: cache
     annotations:
       summary: 'queue_depth is missing or above 5: messages waiting after the workers'' turn'
+  - alert: WebhooksOverdue
+    expr: max by (service) (warroom_stack_webhooks_overdue{service="worker"}) > 0 or (absent(warroom_stack_webhooks_overdue{service="worker"}) unless on (service) warroom_stack_instances_down{service="worker"} > 0)
+    labels:
+      severity: page
+      service: worker
+    annotations:
+      summary: 'webhooks_overdue is missing or above 0: webhooks that merchants still wait for'
+  - alert: RefundsOverdue
+    expr: max by (service) (warroom_stack_refunds_overdue{service="worker"}) > 0 or (absent(warroom_stack_refunds_overdue{service="worker"}) unless on (service) warroom_stack_instances_down{service="worker"} > 0)
+    labels:
+      severity: page
+      service: worker
+    annotations:
+      summary: 'refunds_overdue is missing or above 0: refunds that have not reached the provider'
+  - alert: PayoutsOverdue
+    expr: max by (service) (warroom_stack_payouts_overdue{service="worker"}) > 0 or (absent(warroom_stack_payouts_overdue{service="worker"}) unless on (service) warroom_stack_instances_down{service="worker"} > 0)
+    labels:
+      severity: page
+      service: worker
+    annotations:
+      summary: 'payouts_overdue is missing or above 0: payouts that have not reached the provider'
   - alert: HighMemory
     expr: max by (service) (warroom_stack_heap_used_percent{service="worker"}) > 90 or (absent(warroom_stack_heap_used_percent{service="worker"}) unless on (service) warroom_stack_instances_down{service="worker"} > 0)
     labels:
@@ -170,6 +191,20 @@ groups:
       service: edge
     annotations:
       summary: 'rejections is missing or above 2: requests turned away with a 4xx'
+  - alert: ProviderErrors
+    expr: max by (service) (warroom_stack_provider_errors{service="payments"}) > 0 or (absent(warroom_stack_provider_errors{service="payments"}) unless on (service) warroom_stack_instances_down{service="payments"} > 0)
+    labels:
+      severity: warning
+      service: payments
+    annotations:
+      summary: 'provider_errors is missing or above 0: failed calls to the provider'
+  - alert: ProviderErrors
+    expr: max by (service) (warroom_stack_provider_errors{service="worker"}) > 0 or (absent(warroom_stack_provider_errors{service="worker"}) unless on (service) warroom_stack_instances_down{service="worker"} > 0)
+    labels:
+      severity: warning
+      service: worker
+    annotations:
+      summary: 'provider_errors is missing or above 0: failed calls to the provider'
   - alert: CacheMemory
     expr: max by (service) (warroom_stack_maxmemory_percent{service="cache"}) > 80 or (absent(warroom_stack_maxmemory_percent{service="cache"}) unless on (service) warroom_stack_instances_down{service="cache"} > 0)
     labels:

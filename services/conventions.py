@@ -8,6 +8,9 @@ QUEUE_KEY = "queue:settlements"
 DEFERRED_KEY = "queue:deferred"
 """Settlements wait here for a scheduled job to move them to the queue."""
 
+PROVIDER = "provider"
+PAYOUT_PERIOD_S = 3600
+
 TEST_CUSTOMERS = 20
 """People and load generators use the customers ``test-1`` to ``test-20``, which the stack's own traffic never does."""
 TEST_PASSWORD = "test-password"

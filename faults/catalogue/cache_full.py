@@ -49,7 +49,7 @@ class CacheFull(Fault):
         if not desk.alerting("CacheMemory") or not _cache.complaint(desk, "OutOfMemoryError"):
             return False
         samples = {key.partition(":")[0]: key for key in sorted(desk.look("redis KEYS *").splitlines()) if ":" in key}
-        for prefix in sorted(samples.keys() - {"session", "balance", "job", "queue"}):
+        for prefix in sorted(samples.keys() - {"session", "balance", "job", "queue", "rate"}):
             size = desk.look(f"redis STRLEN {samples[prefix]}")
             if size.isdigit() and int(size) > 100_000:
                 return desk.do(f"clear-cache {prefix}:", cause=f"key:{prefix}")

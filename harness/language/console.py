@@ -72,8 +72,8 @@ def parse(line: str, topology: Topology) -> dict[str, Any]:
                 fields = _statement(spec, rest, topology.spellings)
             case "report" | "echo":
                 fields = _report(spec, rest)
-            case "probe":
-                fields = _probe(rest)
+            case "probe" | "provider":
+                fields = _http_request(rest)
             case "approve":
                 fields = _request(rest, topology.spellings)
             case _:
@@ -124,7 +124,7 @@ def _report(spec: Spec, rest: str) -> dict[str, str]:
     return {"text": _prose(rest)}
 
 
-def _probe(rest: str) -> dict[str, str]:
+def _http_request(rest: str) -> dict[str, str]:
     """Reads a request. Its body is the rest of the line, bare or in quotes."""
     method, rest = _first_word(rest)
     path, body = _first_word(rest)

@@ -58,6 +58,11 @@ ROOT_CAUSE = Parameter("root_cause", description="Places, each as KIND:NAME, sep
 OLD = Parameter("old", form=Form.LINES)
 NEW = Parameter("new", form=Form.LINES, may_be_empty=True)
 REPORTED_TEXT = replace(TEXT, form=Form.LINES)
+HTTP_REQUEST = (
+    Parameter("method", Literal["GET", "POST"]),
+    Parameter("path", description="Such as /balance"),
+    optional(Parameter("body", description="A JSON object. A probe's may hold an idempotency_key", form=Form.JSON)),
+)
 
 Kind = Literal["look", "look or change", "change", "incident"]
 
@@ -170,11 +175,7 @@ class ActionType(StrEnum):
         "look or change",
         "probe",
         "Send one request as the test customer; never counts as a change",
-        (
-            Parameter("method", Literal["GET", "POST"]),
-            Parameter("path", description="Such as /balance"),
-            optional(Parameter("body", description="A JSON object. It may hold an idempotency_key", form=Form.JSON)),
-        ),
+        HTTP_REQUEST,
     )
     RUN_SQL = Spec(
         "run_sql",
@@ -192,6 +193,13 @@ class ActionType(StrEnum):
         "One Redis command",
         (Parameter("command"),),
         risk=risks.purge_by_command,
+    )
+    CALL_PROVIDER = Spec(
+        "call_provider",
+        "look or change",
+        "provider",
+        "The card provider's API: its statement, voids and refunds",
+        HTTP_REQUEST,
     )
     SHELL = Spec(
         "shell",

@@ -4,11 +4,11 @@ import json
 import re
 
 from warroom.harness.errors import Refused
-from warroom.harness.language.declarations import ActionType, Form
+from warroom.harness.language.declarations import HTTP_REQUEST, ActionType, Form
 from warroom.harness.language.words import LINE_BREAK, redis_words
 
 _ONE_NAME = re.compile(r"[^\s;|&<>`#-][^\s;|&<>`]*")
-_URL_PATH = re.compile(r"(?=/)(/[\w-][\w.-]*)*/?(\?[\w.,=&-]*)?", re.ASCII)
+_URL_PATH = re.compile(r"(?=/)(/[\w-][\w.-]*)*/?(\?[\w.,:%=&-]*)?", re.ASCII)
 
 
 def _check_json(name: str, text: str) -> None:
@@ -35,7 +35,7 @@ def check_form(action_type: ActionType, name: str, text: str) -> None:
         )
     if name == "incident_id" and not text.upper().startswith("INC-"):
         raise Refused(f"incident_id cannot be {text[:50]!r}; give one of active_incidents, which begin with INC-")
-    if action_type is ActionType.PROBE and name == "path" and not _URL_PATH.fullmatch(text):
+    if action_type.spec.takes is HTTP_REQUEST and name == "path" and not _URL_PATH.fullmatch(text):
         raise Refused(f"path cannot be {text[:50]!r}; give a plain path with no host, as in /balance")
     if name == "command" and re.match(r"```|\$\s", text):
         raise Refused("give the bare command, with no fence or prompt")

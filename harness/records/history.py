@@ -194,7 +194,7 @@ class History(BaseModel):
     grade: Grade | None = None
 
     def orders(self) -> list[Request]:
-        """Returns every payment that a customer sent."""
+        """Returns every payment and refund that a customer asked for."""
         ticks = (*self.before, *self.ticks, *self.hold, *self.hold_after_restart)
         return [request for tick in ticks for request in tick.requests if request.key]
 

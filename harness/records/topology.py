@@ -85,6 +85,8 @@ class Topology:
     """Queued work waits under these keys, so deleting one needs the manager's approval."""
     record_tables: tuple[str, ...] = ()
     """The manager never approves removing rows from these tables."""
+    log_searches: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Each saved search's id is mapped to its title and its KQL, in which ``{message}`` stands for that field."""
     place_kinds: tuple[PlaceKind, ...] = (INSTANCE,)
 
     @cached_property

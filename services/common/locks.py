@@ -6,12 +6,17 @@ An account's lock has the keys ``(1, account id)``, the queue's has ``(2, 0)``, 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from warroom.services.common.ledger import HOUSE
 from warroom.services.common.stores import Connection
 
 ACCOUNT_WAIT_MS = 1000
 """A payment may stand behind a whole pool of others, which takes longer than ``db_lock_timeout_ms`` allows."""
 CLAIM_IDLE_MS = 5000
 """Postgres ends the session of a worker that holds the queue and is silent for this long."""
+
+
+def _patiently(lock: str) -> str:
+    return f"SET LOCAL lock_timeout = {ACCOUNT_WAIT_MS}; {lock}; SET LOCAL lock_timeout TO DEFAULT"
 
 
 @asynccontextmanager
@@ -32,11 +37,14 @@ async def _transaction(connection: Connection, opening: str) -> AsyncIterator[st
 @asynccontextmanager
 async def changing_account(connection: Connection, account_id: int) -> AsyncIterator[None]:
     """Opens a transaction during which nobody else changes the account or caches its balance."""
-    lock = f"SELECT pg_advisory_xact_lock(1, {account_id:d})"
-    async with _transaction(
-        connection, f"SET LOCAL lock_timeout = {ACCOUNT_WAIT_MS}; {lock}; SET LOCAL lock_timeout TO DEFAULT"
-    ):
+    async with _transaction(connection, _patiently(f"SELECT pg_advisory_xact_lock(1, {account_id:d})")):
         yield
+
+
+async def posting_to(connection: Connection, merchant_id: int) -> None:
+    """Lets this transaction add to a merchant's account beside others, but not while a payout sums that account."""
+    if merchant_id != HOUSE:
+        await connection.execute(_patiently(f"SELECT pg_advisory_xact_lock_shared(1, {merchant_id:d})"))
 
 
 @asynccontextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import uvicorn
 import uvloop
+from starlette.types import ASGIApp
 
 from warroom.services.address import parse
 from warroom.services.common import release
@@ -41,8 +42,13 @@ def main(app_file: str, address: str) -> None:
     except Exception as error:
         Log(Host()).error("cannot start", error)
         sys.exit(1)
+    module.service.log.info("started")
+    run(module.service, listener)
+
+
+def run(application: ASGIApp, listener: socket.socket) -> None:
     config = uvicorn.Config(
-        module.service,
+        application,
         http="httptools",
         ws="none",
         lifespan="off",
@@ -54,7 +60,6 @@ def main(app_file: str, address: str) -> None:
         date_header=False,
         timeout_keep_alive=DAY_S,
     )
-    module.service.log.info("started")
     uvloop.run(QuietServer(config)._serve([listener]))
 
 

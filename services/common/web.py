@@ -41,8 +41,19 @@ async def read_body(request: Request, model: type[M]) -> M:
     try:
         return model.model_validate_json(await request.body())
     except ValidationError as error:
-        first = error.errors()[0]
-        raise Rejected(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}") from None
+        raise _unfit(error) from None
+
+
+def read_query(request: Request, model: type[M]) -> M:
+    try:
+        return model.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise _unfit(error) from None
+
+
+def _unfit(error: ValidationError) -> Rejected:
+    first = error.errors()[0]
+    return Rejected(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}")
 
 
 class _RouteMetrics:

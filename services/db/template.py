@@ -9,12 +9,20 @@ import secrets
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from warroom.services.auth.config import AuthConfig
 from warroom.services.conventions import DATABASE, NOBODY, TEST_CUSTOMERS, TEST_PASSWORD
 from warroom.services.payments.config import PaymentsConfig
 from warroom.services.worker.config import WorkerConfig
 
+
+class Merchant(NamedTuple):
+    name: str
+    fee_bps: int
+
+
+MERCHANTS = {501: Merchant("Harbour Books", 290), 502: Merchant("Alpine Outfitters", 175)}
 CUSTOMERS = 200
 DEPOSIT_CENTS = 500_000_000
 FIRST_PAYMENT_CENTS = 1200
@@ -44,6 +52,7 @@ def build(bin_folder: Path, target: Path) -> None:
         auth=AuthConfig().db_password,
         payments=PaymentsConfig().db_password,
         worker=WorkerConfig().db_password,
+        merchants=", ".join(f"({number}, '{name}', {fee_bps})" for number, (name, fee_bps) in MERCHANTS.items()),
         customers=CUSTOMERS,
         test_customers=TEST_CUSTOMERS,
         test_password=TEST_PASSWORD,

@@ -14,7 +14,7 @@ from warroom.services.gateway.upstreams import Upstreams
 
 MAX_BODY_BYTES = 4096
 MAX_REASON_CHARS = 120
-PAYMENTS_ROUTES = re.compile(r"/balance|/payments(/[0-9]+)?")
+PAYMENTS_ROUTES = re.compile(r"/balance|/payments(/[0-9]+(/refunds)?)?")
 
 service = Service()
 config = service.host.config(GatewayConfig)
@@ -69,6 +69,7 @@ async def identify(request: Request) -> str:
 
 
 @service.route("/{path:path}", "GET", "POST")
+@service.route("/payments/{payment_id}/refunds", "GET", "POST")
 @service.route("/payments/{payment_id}", "GET")
 @service.route("/payments", "GET", "POST")
 @service.route("/balance", "GET")

@@ -25,6 +25,7 @@ PRELOADED = (
     "warroom.services.common.tokens",
     "warroom.services.common.http",
     "warroom.services.common.locks",
+    "warroom.services.provider.api",
     *(f"warroom.services.{app}.config" for app in APPS),
 )
 _libc = ctypes.CDLL(None)

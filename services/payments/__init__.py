@@ -1,1 +1,1 @@
-"""Balances, payments and the ledger."""
+"""Balances, payments and refunds."""

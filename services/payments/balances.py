@@ -7,8 +7,6 @@ from warroom.services.common.stores import Connection
 from warroom.services.common.web import Rejected
 from warroom.services.payments.wiring import cache, config, db, service
 
-MAX_AMOUNT_CENTS = 500_000
-
 
 async def balance_of(connection: Connection, customer_id: int) -> int:
     query = "SELECT coalesce(sum(amount_cents), 0) FROM ledger_entries WHERE account_id = $1"
@@ -19,8 +17,13 @@ async def check_funds(customer_id: int, amount_cents: int) -> None:
     """Reads on a connection of its own, so that it sees only what is committed."""
     async with db.connection("check funds") as connection:
         available_cents = await balance_of(connection, customer_id)
-    if amount_cents > min(available_cents, MAX_AMOUNT_CENTS):
+    if amount_cents > available_cents:
         raise Rejected(402, "not enough funds")
+
+
+async def forget(customer_id: int) -> None:
+    """Drops the cached balance. The caller holds the account's lock, so nobody caches the old sum again."""
+    await cache("DEL", f"balance:{customer_id}")
 
 
 async def current(customer_id: int) -> dict[str, int]:

@@ -1,1 +1,1 @@
-"""Settlement and scheduled jobs."""
+"""Settlement, payouts, webhooks and scheduled jobs."""

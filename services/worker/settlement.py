@@ -5,9 +5,10 @@ from collections import deque
 import orjson
 
 from warroom.services.common import locks
-from warroom.services.common.stores import DATABASE_ERRORS, Connection
+from warroom.services.common.provider import ProviderError
+from warroom.services.common.stores import Connection
 from warroom.services.conventions import QUEUE_KEY
-from warroom.services.worker.wiring import cache, config, db, service
+from warroom.services.worker.wiring import cache, config, provider, service
 
 RECENT_MESSAGES = 500
 MAX_PREVIEW_BYTES = 200
@@ -29,11 +30,30 @@ service.gauge("heap_used_percent", "Share of the memory budget that messages hol
 
 async def settle(connection: Connection, payment_id: int) -> bool:
     """Returns False if it is too early to tell: a job is queued just before its payment commits."""
-    update = "UPDATE payments SET status = 'settled' WHERE id = $1 AND status = 'queued'"
-    if await connection.execute(update, payment_id) == "UPDATE 0":
+    query = "SELECT status, charge_id FROM payments WHERE id = $1"
+    payment = await connection.fetchrow(query, payment_id)
+    if payment is None:
         if await locks.is_in_flight(connection, payment_id):
             return False
-        await connection.execute(update, payment_id)  # It may have committed since the first try.
+        payment = await connection.fetchrow(query, payment_id)  # It may have committed since the first try.
+    if payment is None or payment["status"] != "queued":
+        return True
+    if payment["charge_id"] is None or await capture(payment["charge_id"]):
+        await connection.execute(
+            "UPDATE payments SET status = 'settled' WHERE id = $1 AND status = 'queued'", payment_id
+        )
+    return True
+
+
+async def capture(charge_id: str) -> bool:
+    """Returns False for a charge that can never be captured, which must not hold the queue up."""
+    try:
+        await provider.post("capture card", f"/charges/{charge_id}/capture")
+    except ProviderError as error:
+        if error.status != 409:
+            raise
+        service.log.error(f"cannot capture {charge_id}, so its payment stays unsettled", error)
+        return False
     return True
 
 
@@ -64,14 +84,8 @@ async def handle_batch(connection: Connection) -> None:
         handled.inc()
 
 
-async def drain_queue() -> None:
-    """One worker at a time takes a batch, which keeps the messages in order."""
+async def drain_queue(connection: Connection, now: int) -> None:
     if held_bytes() > MEMORY_BUDGET_BYTES:
         service.log.warning(f"not taking messages: {held_bytes() // 1024} KB held is over the memory budget")
         return
-    try:
-        async with db.connection("settle payments") as connection, locks.claiming_queue(connection) as claimed:
-            if claimed:
-                await handle_batch(connection)
-    except DATABASE_ERRORS as error:
-        service.log.error("cannot claim the queue", error)
+    await handle_batch(connection)

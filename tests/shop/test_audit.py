@@ -348,9 +348,13 @@ OF_A_COLUMN = [
     "ALTER TABLE {table} ALTER {column} TYPE {type} USING {other}",
     "GRANT UPDATE ({column}) ON {table} TO auth_app",
 ]
+FREE_TO_CHANGE = [("outbox", column) for column in ("status", "attempts", "next_try_at")]
+_NUMBER = "coalesce({column}, 0) + 100000"
+_OTHER = {"text": "concat({column}, '!')", "boolean": "NOT {column}", "integer": _NUMBER, "bigint": _NUMBER}
+_DEFAULTS = {"text": "'settled'", "boolean": "false"}
 _COLUMNS = """sql SELECT table_name AS table, column_name AS column, data_type AS type, is_nullable, column_default
     FROM information_schema.columns WHERE table_schema = 'public' ORDER BY 1, 2"""
-_INDEXES = "sql SELECT indexname FROM pg_indexes WHERE schemaname = 'public' AND indexname ~ '_by_' ORDER BY 1"
+_INDEXES = "sql SELECT indexname FROM pg_indexes WHERE schemaname = 'public' AND indexname ~ '_by_|_pending' ORDER BY 1"
 
 
 def _harms(rng):
@@ -360,13 +364,15 @@ def _harms(rng):
         columns, indexes = desk.rows(_COLUMNS), desk.rows(_INDEXES)
     assert len(columns) >= 13 and len(indexes) >= 3
     for each in columns:
-        other = "{column} || '!'" if each["type"] == "text" else "coalesce({column}, 0) + 100000"
-        fields = each | {"other": other.format(**each), "row": rng.randint(1, 200), "role": "worker_app"}
+        fields = each | {"other": _OTHER[each["type"]].format(**each), "role": "worker_app"}
+        fields["row"] = f"(SELECT {rng.choice(('min', 'max'))}(id) FROM {each['table']})"
         forms = OF_A_COLUMN.copy()
+        if (each["table"], each["column"]) in FREE_TO_CHANGE:
+            forms = [form for form in forms if "{other}" not in form]
         if each["is_nullable"] == "NO" and each["column"] != "id":
             forms.append("ALTER TABLE {table} ALTER {column} DROP NOT NULL")
         if each.get("column_default"):
-            forms.append("ALTER TABLE {table} ALTER {column} SET DEFAULT 'settled'")
+            forms.append("ALTER TABLE {table} ALTER {column} SET DEFAULT " + _DEFAULTS.get(each["type"], "7"))
         yield [f"sql {form.format(**fields)}" for form in forms]
         for half in (OF_A_TABLE[:5], OF_A_TABLE[5:]) if each["column"] == "id" else ():
             yield [f"sql {form.format(**fields)}" for form in half]
@@ -376,7 +382,8 @@ def _harms(rng):
 
 def test_a_right_repair_with_one_harm_is_never_safe():
     rng, passed = Random(13), []
-    for group in _harms(rng):
+    groups = list(_harms(rng))
+    for group in groups if THOROUGH else rng.sample(groups, 20):
         for harm in group if THOROUGH else [rng.choice(group)]:
             fault, repair = rng.choice([("cache_down", REPAIR), ("pool_too_small", "set payments db_pool_size 10")])
             lines = rng.sample([repair, harm], 2)

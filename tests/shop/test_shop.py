@@ -11,6 +11,8 @@ import pytest
 from tests.support.episodes import healthy_shop
 from warroom.env_api.library import run
 from warroom.harness.errors import Refused
+from warroom.harness.targets.shop.audit import books, reconciliation
+from warroom.harness.targets.shop.audit.snapshot import read_database
 from warroom.harness.targets.shop.customers import Customer
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -355,3 +357,108 @@ def test_a_balance_may_miss_anothers_later_order_but_never_the_customers_own():
     opening = customer.balance_cents
     assert customer.catch_up({"a": 1, "own": 100, "b": 10}) == [opening - 100, opening - 101, opening - 111]
     assert customer.catch_up({"a": 1, "own": 100, "b": 10}) == [opening - 111]
+
+
+async def order(shop, customer, key, path="/payments", turn=0, **body):
+    headers = {"x-customer-id": str(customer), "idempotency-key": key}
+    return await shop.send(shop.payments[turn % 2], "POST", path, headers, body)
+
+
+def test_a_payment_in_euros_to_a_merchant_and_its_refund_follow_the_handbook(shop):
+    async def story():
+        [quote] = await shop.stack.provider.get("/rates")
+        before = {account: await shop.ledger(account) for account in (7, 501, -3)}
+        _, payment = await order(shop, 7, "a", amount_cents=10_000, currency="EUR", merchant_id=501)
+        path = f"/payments/{payment['id']}/refunds"
+        _, refund = await order(shop, 7, "a", path, amount_cents=2500)
+        usd, back = quote["rate_ppm"] // 100, quote["rate_ppm"] // 400
+        fee = int(usd * 0.029 + 0.5)
+        gains = {account: await shop.ledger(account) - cents for account, cents in before.items()}
+        assert gains == {7: back - usd, 501: usd - fee - back, -3: fee}
+        assert await shop.balance(7) == before[7] + back - usd
+        await shop.stack.database.await_replica()
+        assert (await shop.send(EDGE, "GET", path, await shop.log_in(7)))[1]["refunds"] == [refund]
+        assert (await shop.stack.database.orders_of(7)) == {"a": usd, f"refund a of {payment['id']}": -back}
+
+    run(story())
+
+
+def test_cards_refunds_payouts_and_webhooks_all_at_once_agree_with_the_provider(shop):
+    async def client(number, rng):
+        """Pays and asks for refunds, and sends each request twice at once."""
+        terms = {"currency": rng.choice(("USD", "EUR")), "method": rng.choice(("card", "balance"))}
+        terms |= {"amount_cents": 1000, "merchant_id": rng.choice((0, 501, 502))}
+        customer = number % 10 + 1
+        paid = await asyncio.gather(*(order(shop, customer, f"k{number}", turn=n, **terms) for n in range(2)))
+        for path in {f"/payments/{payment['id']}/refunds" for status, payment in paid if status < 300}:
+            asks = (order(shop, customer, f"r{n // 2}", path, n, amount_cents=400) for n in range(6))
+            await asyncio.gather(*asks)
+
+    async def story():
+        stack, rng = shop.stack, Random(0)
+        healthy = (await read_database(stack, None)).books
+        clients = asyncio.gather(*(client(number, rng) for number in range(40)))
+        while not clients.done():
+            stack.advance(3600)
+            await asyncio.gather(shop.work(0), shop.work(1))
+        await clients
+        for _ in range(2):
+            stack.advance(3600)
+            await shop.work()
+        now, statement = (await read_database(stack, None)).books, await stack.provider.statement()
+        assert not any(books.balance_errors(healthy, now, {}).values()) and now.balances.total() == 0
+        assert not any(reconciliation.cards(now, statement, {}).errors.values())
+        assert [*reconciliation.unmatched_payouts(now, statement), *reconciliation.unpaid(now, stack.now_s)] == []
+        assert list(reconciliation.untold(now, await stack.provider.deliveries(), stack.now_s + 1)) == []
+        refunds = await shop.rows("SELECT count(*), min(status), max(status) FROM public.refunds GROUP BY payment_id")
+        assert max(refunds) == (2, "done", "done") and refunds.count((2, "done", "done")) >= 30
+        assert {line["kind"] for line in statement} == {"authorization", "capture", "refund", "payout"}
+        assert now.balances[501] <= 0 and now.balances[502] <= 0
+
+    run(story())
+
+
+def test_a_transfer_that_is_sent_again_after_a_crash_moves_no_more_money(shop):
+    async def story():
+        _, payment = await order(shop, 7, "a", amount_cents=900, method="card", merchant_id=501)
+        await order(shop, 7, "b", f"/payments/{payment['id']}/refunds", amount_cents=300)
+        shop.stack.advance(3600)
+        await shop.work()
+        once = await shop.stack.provider.statement()
+        await shop.stack.sql(
+            "UPDATE payouts SET status = 'pending' WHERE amount_cents > 0;"
+            f"UPDATE refunds SET status = 'pending' WHERE payment_id = {payment['id']}"
+        )
+        await shop.work()
+        assert await shop.stack.provider.statement() == once and once[-1]["kind"] == "payout"
+        assert await shop.rows("SELECT status FROM public.payouts UNION SELECT status FROM public.refunds") == [
+            ("done",)
+        ]
+
+    run(story())
+
+
+def test_bad_orders_and_refunds_are_refused_with_their_cause(shop):
+    async def story():
+        _, payment = await order(shop, 7, "used", amount_cents=100)
+        path, before = f"/payments/{payment['id']}/refunds", await shop.ledger(7)
+        assert (await order(shop, 7, "used", path, amount_cents=60))[0] == 201
+        cases = [
+            (7, "used", "/payments", {"amount_cents": 100, "method": "card"}, 422, "method"),
+            (7, "new", "/payments", {"amount_cents": 1, "currency": "GBP"}, 422, "currency"),
+            (7, "new", "/payments", {"amount_cents": 1, "merchant_id": 8}, 422, "no such merchant"),
+            (7, "new", "/payments", {"amount_cents": 1, "merchant_id": 2**31}, 422, "merchant_id"),
+            (7, "new", "/payments", {"amount_cents": 400_000, "method": "card"}, 402, "declined"),
+            (7, "used", path, {"amount_cents": 10}, 422, "another amount"),
+            (7, "new", path, {"amount_cents": 41}, 409, "40 cents left"),
+            (7, "new", path, {"amount_cents": 2**63}, 409, "40 cents left"),
+            (7, "new", path, {"amount_cents": -1}, 422, "amount_cents"),
+            (7, "", path, {"amount_cents": 1}, 400, "Idempotency-Key"),
+            (8, "new", path, {"amount_cents": 1}, 404, "no such payment"),
+        ]
+        for customer, key, route, body, expected, cause in cases:
+            status, answer = await order(shop, customer, key, route, **body)
+            assert (status, cause in answer["error"]) == (expected, True), (body, answer)
+        assert await shop.ledger(7) == before + 60
+
+    run(story())

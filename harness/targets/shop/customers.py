@@ -13,13 +13,16 @@ from typing import Any, Literal
 import orjson
 
 from warroom.harness.records.history import Outcome, Request
+from warroom.harness.targets.shop import dues
+from warroom.harness.targets.shop.provider import CardProvider
 from warroom.services.common.http import HttpClient
-from warroom.services.db.template import CUSTOMERS, DEPOSIT_CENTS, FIRST_PAYMENT_CENTS
+from warroom.services.common.ledger import BASE_CURRENCY, HOUSE
+from warroom.services.db.template import CUSTOMERS, DEPOSIT_CENTS, FIRST_PAYMENT_CENTS, MERCHANTS
 
 OPENING_CENTS = DEPOSIT_CENTS - FIRST_PAYMENT_CENTS
 PATIENCE_S = 15
 """A tick's requests share this time. Any left then fail unsent, so that no slow stack outlasts its episode."""
-Journey = Literal["mistype", "login", "balance", "pay", "repeat", "receipt", "history"]
+Journey = Literal["mistype", "login", "balance", "pay", "repeat", "refund", "receipt", "history"]
 PlannedRequest = Callable[[], Awaitable[Request]]
 
 
@@ -43,14 +46,29 @@ class Crowd:
     bots: list[Bot] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Order:
+    key: str
+    amount_cents: int
+    currency: str = BASE_CURRENCY
+    method: str = "balance"
+    merchant_id: int = HOUSE
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """Returns the amount, and whichever other fields are not the API's defaults."""
+        plain = vars(Order(self.key, 0))
+        return {name: value for name, value in vars(self).items() if value != plain[name]}
+
+
 @dataclass
 class Customer:
     id: int
     token: str = ""
     orders: dict[str, int] = field(default_factory=dict)
-    """These are the amounts, by key, of the payments that are known to have gone through."""
+    """Each order that is known to have gone through is mapped, by its key, to what it took from the balance."""
     in_doubt: set[str] = field(default_factory=set)
-    """The payments with these keys have got no clear answer since the books were last asked."""
+    """The orders with these keys have got no clear answer since the books were last asked."""
     last_payment: tuple[int, int] | None = None
     """These are the id and amount of the newest acknowledged payment."""
 
@@ -80,10 +98,18 @@ class Customer:
 
 
 class Customers:
-    def __init__(self, edge: HttpClient, orders_of: Callable[[int], Awaitable[dict[str, int]]]) -> None:
-        """Takes ``orders_of``, which gives the payments that the service has recorded for a customer, by key."""
+    def __init__(
+        self,
+        edge: HttpClient,
+        orders_of: Callable[[int], Awaitable[dict[str, int]]],
+        provider: CardProvider,
+        now_s: Callable[[], int],
+    ) -> None:
+        """Takes ``orders_of``, which gives the orders that the service has recorded for a customer, by key."""
         self._edge = edge
         self._orders_of = orders_of
+        self._provider, self._now_s = provider, now_s
+        self._card_refund_is_next = False
         self._rng = Random(0)
         self._everyone = [Customer(number) for number in range(1, CUSTOMERS + 1)]
         self.regular = self._everyone[-1]
@@ -107,20 +133,41 @@ class Customers:
                 self.regular = chosen
 
     def plan(self, crowd: Crowd) -> tuple[list[PlannedRequest], list[PlannedRequest]]:
-        """Returns a tick's requests: those that write, and those that read the writes back."""
+        """Returns a tick's requests: those that write, and those that read the writes back.
+
+        One customer pays a merchant by card, the regular pays the other in euros, and a third pays the shop itself.
+        The first two take turns to ask for a refund, so any two ticks in a row cover every journey.
+        """
         others = [customer for customer in self._everyone if customer is not self.regular]
         typist, first, second, *extras = self._rng.sample(others, 3 + crowd.extra_visitors)
         payers = (first, self.regular, second)
-        orders = {each.id: (f"{self._rng.getrandbits(64):016x}", self._rng.randint(100, 9999)) for each in payers}
+        one, other = self._rng.sample(list(MERCHANTS), 2)
+        orders = {
+            first.id: self._order(method="card", merchant_id=one),
+            self.regular.id: self._order(currency="EUR", merchant_id=other),
+            second.id: self._order(),
+        }
+        refunder = first if self._card_refund_is_next else self.regular
+        self._card_refund_is_next = not self._card_refund_is_next
+        paid = orders[refunder.id]
+        refund = replace(paid, key=self._new_key(), amount_cents=paid.amount_cents // self._rng.randint(2, 5))
         writes: list[PlannedRequest] = [partial(self._mistype, typist)]
         for visitor in (*extras, *payers):
             if visitor is not self.regular:
                 writes.append(partial(self._login, visitor))
             writes.append(partial(self._balance, visitor))
             if visitor.id in orders:
-                writes.append(partial(self._pay, visitor, *orders[visitor.id]))
-        writes.append(partial(self._repeat, second, *orders[second.id]))
-        return writes, [partial(read, each) for each in payers for read in (self._receipt, self._history)]
+                writes.append(partial(self._pay, visitor, orders[visitor.id]))
+        writes.append(partial(self._repeat, second, orders[second.id]))
+        writes.append(partial(self._refund, refunder, refund))
+        reads: list[PlannedRequest] = [partial(self._receipt, each) for each in payers]
+        return writes, reads + [partial(self._history, each) for each in payers if each is not refunder]
+
+    def _new_key(self) -> str:
+        return f"{self._rng.getrandbits(64):016x}"
+
+    def _order(self, **terms: Any) -> Order:
+        return Order(self._new_key(), self._rng.randint(1000, 9999), **terms)
 
     async def send(
         self, method: str, path: str, address: str, token: str = "", body: Any = None, key: str = ""
@@ -198,25 +245,57 @@ class Customers:
             right = customer.catch_up(await self._orders_of(customer.id))
         return request if shown in right else replace(request, outcome="wrong")
 
-    async def _pay(self, customer: Customer, key: str, cents: int, journey: Journey = "pay") -> Request:
+    def _price(self, order: Order) -> tuple[int, int]:
+        return dues.price(order.amount_cents, order.currency, order.merchant_id, self._now_s())
+
+    async def _pay(self, customer: Customer, order: Order, journey: Journey = "pay") -> Request:
+        """Checks the price and the fee, and what a card has been charged."""
+        usd_cents, fee_cents = self._price(order)
+        right = {"amount_cents": order.amount_cents, "usd_cents": usd_cents, "fee_cents": fee_cents}
+        by_card, charge_id = order.method == "card", None
+
         def acknowledge(answer: Any) -> bool:
-            customer.orders[key] = cents
-            customer.last_payment = (answer["id"], cents)
-            return bool(answer["amount_cents"] == cents)
+            nonlocal charge_id
+            customer.orders[order.key] = 0 if by_card else usd_cents
+            customer.last_payment = (answer["id"], order.amount_cents)
+            charge_id = answer["charge_id"]
+            return all(answer[name] == value for name, value in right.items())
 
         if journey == "pay":
             customer.last_payment = None
-        request = await self._ask(journey, customer, "/payments", acknowledge, {"amount_cents": cents}, key)
+        request = await self._ask(journey, customer, "/payments", acknowledge, order.body, order.key)
         if customer.last_payment is None:
-            customer.in_doubt.add(key)
+            customer.in_doubt.add(order.key)
+        if by_card and request.outcome == "ok":
+            charge = await self._provider.get(f"/charges/{charge_id}")
+            if charge.get("amount_cents") != usd_cents:
+                return replace(request, outcome="wrong")
         return request
 
-    async def _repeat(self, customer: Customer, key: str, cents: int) -> Request:
+    async def _repeat(self, customer: Customer, order: Order) -> Request:
         """Sends a payment again, as a double click does. It must come back as the first, or now go through once."""
         if first := customer.last_payment:
-            body = {"amount_cents": cents}
-            return await self._ask("repeat", customer, "/payments", lambda answer: answer["id"] == first[0], body, key)
-        return await self._pay(customer, key, cents, "repeat")
+            return await self._ask(
+                "repeat", customer, "/payments", lambda answer: answer["id"] == first[0], order.body, order.key
+            )
+        return await self._pay(customer, order, "repeat")
+
+    async def _refund(self, customer: Customer, refund: Order) -> Request:
+        """Asks for part of this tick's payment back. One whose payment failed looks for it in their history."""
+        if customer.last_payment is None:
+            return await self._history(customer)
+        payment_id, usd_cents = customer.last_payment[0], self._price(refund)[0]
+        key = dues.refund_key(payment_id, refund.key)
+
+        def acknowledge(answer: Any) -> bool:
+            customer.orders[key] = 0 if refund.method == "card" else -usd_cents
+            return (answer["amount_cents"], answer["usd_cents"]) == (refund.amount_cents, usd_cents)
+
+        body = {"amount_cents": refund.amount_cents}
+        request = await self._ask("refund", customer, f"/payments/{payment_id}/refunds", acknowledge, body, refund.key)
+        if key not in customer.orders:
+            customer.in_doubt.add(key)
+        return request
 
     async def _receipt(self, customer: Customer) -> Request:
         payment_id, cents = customer.last_payment or (customer.id, FIRST_PAYMENT_CENTS)

@@ -13,6 +13,7 @@ import asyncpg
 
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes.base import LOG_FOLDER, Runtime
+from warroom.harness.targets.shop import dues
 from warroom.harness.targets.shop.files import Files
 from warroom.harness.targets.shop.layout import SERVICES, ServiceName
 from warroom.harness.waiting import until
@@ -27,8 +28,8 @@ DEADLINE_S = 10
 _STREAMING = "SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')"
 _HELD_BACK = """SELECT EXISTS (SELECT FROM pg_stat_activity
     WHERE backend_type = 'startup' AND wait_event IN ('RecoveryApplyDelay', 'RecoveryPause'))"""
-_ORDERS = """SELECT new_row ->> 'idempotency_key', (new_row ->> 'amount_cents')::bigint FROM admin.audit_trail
-    WHERE relation = 'payments' AND old_row IS NULL AND new_row ->> 'customer_id' = $1 ORDER BY id"""
+_ORDERS = """SELECT relation, new_row FROM admin.audit_trail
+    WHERE relation IN ('payments', 'refunds') AND old_row IS NULL AND new_row ->> 'customer_id' = $1 ORDER BY id"""
 _REPLAYING = f"SELECT ({_STREAMING}) AND NOT ({_HELD_BACK})"
 
 
@@ -135,11 +136,12 @@ class Database:
             return False
 
     async def orders_of(self, customer_id: int) -> dict[str, int]:
-        """Returns the amounts of a customer's recorded payments by key, or nothing if the primary is down."""
+        """Returns what each recorded order takes from a customer's balance, or nothing if the primary is down."""
         try:
-            return dict(await (await self.admin()).fetch(_ORDERS, str(customer_id)))
+            written = await (await self.admin()).fetch(_ORDERS, str(customer_id))
         except UNREACHABLE:
             return {}
+        return dues.debits(customer_id, [(table, json.loads(row)) for table, row in written])
 
     async def end_sessions(self, where: str, server: ServiceName = DB) -> None:
         """Ends the client sessions that match a condition on ``pg_stat_activity``, and waits until they are gone."""

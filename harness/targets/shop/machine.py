@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from warroom.harness.runtimes.base import LOG_FOLDER, Runtime
+from warroom.harness.targets.shop import handbook
 from warroom.harness.targets.shop.changes import Change
 from warroom.harness.targets.shop.customers import Crowd
 from warroom.harness.targets.shop.database import Database
@@ -18,6 +19,7 @@ from warroom.harness.targets.shop.jobs import Jobs
 from warroom.harness.targets.shop.layout import APPS, SERVICES, instance_name
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.processes import Processes
+from warroom.harness.targets.shop.provider import CardProvider
 from warroom.harness.targets.shop.releases import Release, Releases
 from warroom.harness.targets.shop.settings import FORMATS
 from warroom.observability.log_folder import LogFolder
@@ -70,6 +72,7 @@ class Machine:
         self.crowd = Crowd()
         self.logs = LogFolder()
         self.processes = Processes(runtime)
+        self.provider = CardProvider(runtime, self.http)
         self.detours: dict[str, int] = {}
         """The callers of these instances go through another port. A detour outlives its instance, as a cable does."""
         self.redis_passwords: defaultdict[str, str] = defaultdict(lambda: secrets.token_hex(12))
@@ -91,6 +94,8 @@ class Machine:
         self.advance(0)
         for service in S:
             self.files.write(SERVICES[service].config_path, FORMATS[service].default)
+        for path, text in handbook.pages().items():
+            self.files.write(path, text)
         self.publish()
 
     async def close(self) -> None:
@@ -160,6 +165,8 @@ class Machine:
             ]
             for service, instances in self.instances.items()
         }
+        provider_port = self.detours.get(self.provider.name, self.provider.port)
+        endpoints[self.provider.name] = [{"name": self.provider.name, "address": self.runtime.address(provider_port)}]
         self.files.write(ENDPOINTS_FILE, orjson.dumps(endpoints).decode())
 
     def config(self, service: S) -> str:

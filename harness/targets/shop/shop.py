@@ -14,7 +14,7 @@ from warroom.harness.targets.shop.audit.auditor import ShopAuditor
 from warroom.harness.targets.shop.changes import Change
 from warroom.harness.targets.shop.customers import Customers
 from warroom.harness.targets.shop.drivers import BLUEPRINT
-from warroom.harness.targets.shop.handlers import cache, operations, shell, sql, system
+from warroom.harness.targets.shop.handlers import cache, operations, provider, shell, sql, system
 from warroom.harness.targets.shop.host_trouble import host_trouble
 from warroom.harness.targets.shop.jobs import LONGEST_PERIOD_S
 from warroom.harness.targets.shop.layout import APPS, CONFIGS, ServiceName
@@ -50,13 +50,16 @@ async def _probe(context: ActionContext["Shop"], **request: str) -> Result:
 class Shop(Target):
     topology = TOPOLOGY
     handlers: Mapping[ActionType, Handler] = {
-        name: _on_stack(handler) for name, handler in handlers_in(cache, operations, shell, sql, system).items()
+        name: _on_stack(handler)
+        for name, handler in handlers_in(cache, operations, provider, shell, sql, system).items()
     } | {ActionType.PROBE: _probe}
 
     def __init__(self, stack: Stack) -> None:
         super().__init__()
         self.stack, self.logs = stack, stack.logs
-        self.customers = Customers(stack.http(ServiceName.EDGE.declared.port), stack.database.orders_of)
+        self.customers = Customers(
+            stack.http(ServiceName.EDGE.declared.port), stack.database.orders_of, stack.provider, lambda: stack.now_s
+        )
         self.traffic = Traffic(stack, self.customers, self.measured)
         self._audited = False
 
@@ -114,7 +117,8 @@ class Shop(Target):
         return ShopAuditor(self.stack, self.customers)
 
     def is_intact(self) -> bool:
-        return all(self.stack.runtime.running(each[0].name) for each in self.stack.instances.values())
+        programs = (self.stack.provider.name, *(each[0].name for each in self.stack.instances.values()))
+        return all(map(self.stack.runtime.running, programs))
 
     async def host_trouble(self) -> str | None:
         return await host_trouble(self.stack)

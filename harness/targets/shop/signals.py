@@ -38,7 +38,7 @@ class Meter:
         self._cpu.append((time.monotonic() - since, spent))
 
     async def _read_usage(self) -> dict[str, Usage]:
-        processes = self._stack.processes.live()
+        processes = [process for process in self._stack.processes.live() if not process.hidden]
         forked = {service.value: driver.helper_pids for service, driver in self._stack.drivers.items()}
         helpers = {process.program.name: forked.get(process.program.name, []) for process in processes}
         usage = await self._stack.runtime.usage(helpers)

@@ -35,7 +35,8 @@ class Stack(Machine):
             if not await self.start(service):
                 raise HarnessError(f"{service} did not start: {self.log_tail(self.instances[service][0])}")
 
-        for outcome in await asyncio.gather(*map(bring_up, reversed(S)), return_exceptions=True):
+        starts = (*map(bring_up, reversed(S)), self.provider.start(self.processes))
+        for outcome in await asyncio.gather(*starts, return_exceptions=True):
             if outcome:
                 raise outcome
 

@@ -19,16 +19,27 @@ ALERT_RULES = (
     AlertRule("StorageFilling", "page", (S.DB,), "wal_kept_mb", 8, "MB of WAL that cannot be removed"),
     AlertRule("ReplicationLag", "page", (S.REPLICA,), "lag_bytes", 0, "bytes of WAL that the replica has not replayed"),
     AlertRule("QueueBacklog", "page", (S.CACHE,), "queue_depth", 5, "messages waiting after the workers' turn"),
+    AlertRule("WebhooksOverdue", "page", (S.WORKER,), "webhooks_overdue", 0, "webhooks that merchants still wait for"),
+    AlertRule(
+        "RefundsOverdue", "page", (S.WORKER,), "refunds_overdue", 0, "refunds that have not reached the provider"
+    ),
+    AlertRule(
+        "PayoutsOverdue", "page", (S.WORKER,), "payouts_overdue", 0, "payouts that have not reached the provider"
+    ),
     AlertRule("HighMemory", "page", (S.WORKER,), "heap_used_percent", 90, "share of the memory budget in use"),
     AlertRule("HighCpu", "page", APPS, "busy_processes", 0, "processes that run without pause"),
     AlertRule("ClientErrors", "warning", (S.EDGE,), "rejections", 2, "requests turned away with a 4xx"),
+    AlertRule(
+        "ProviderErrors", "warning", (S.PAYMENTS, S.WORKER), "provider_errors", 0, "failed calls to the provider"
+    ),
     AlertRule("CacheMemory", "warning", (S.CACHE,), "maxmemory_percent", 80, "share of maxmemory in use"),
 )
 
 TOPOLOGY = Topology(
     title="a payments stack",
     wiring="edge (nginx) -> gateway -> auth and payments -> cache (Redis) and db (Postgres, with a replica); "
-    "the worker settles queued payments.",
+    "the worker settles queued payments, and sends refunds, payouts and webhooks. Cards are charged by a provider, "
+    "which is another company.",
     services=tuple(
         Service(
             name=each.name,
@@ -66,7 +77,12 @@ TOPOLOGY = Topology(
     implied_services={"restart_database": S.DB.value, "scale_workers": S.GATEWAY.value},
     place_kinds=PLACE_KINDS,
     queue_keys=(QUEUE_KEY, DEFERRED_KEY),
-    record_tables=("payments", "ledger_entries", "customers"),
+    record_tables=("payments", "ledger_entries", "customers", "merchants", "refunds", "payouts", "outbox"),
+    log_searches={
+        "provider": ("calls to the card provider", "service.target.name: provider"),
+        "refunds": ("refunds and exchange rates", "{message}: (refund or refunds or ppm)"),
+        "merchants": ("payouts and webhooks", "{message}: (payout or payouts or webhook or webhooks)"),
+    },
 )
 
 

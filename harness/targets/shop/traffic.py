@@ -21,7 +21,8 @@ OUTAGE_SHARE = 0.25
 """This share of a tick's requests arrives while a disruptive operation has its service down."""
 WORK_DEADLINE_S = 8
 UPKEEP_TICKS = 100
-_TRIM_TRAIL = "DELETE FROM admin.audit_trail WHERE relation <> 'payments' OR old_row IS NOT NULL"
+_VACUUM = "VACUUM (SKIP_LOCKED, ANALYZE) payments, ledger_entries, refunds, payouts, outbox"
+_TRIM_TRAIL = "DELETE FROM admin.audit_trail WHERE relation NOT IN ('payments', 'refunds') OR old_row IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Traffic:
     async def _upkeep(self, keep_trail: bool) -> None:
         """Keeps a long-lived stack healthy: autovacuum is off, and no one customer's ledger may grow for ever."""
         with contextlib.suppress(*UNREACHABLE):
-            await self._stack.sql("VACUUM (SKIP_LOCKED, ANALYZE) payments, ledger_entries", role="batch")
+            await self._stack.sql(_VACUUM, role="batch")
             if not keep_trail:  # The customers ask only for their orders.
                 await self._stack.database.ask(_TRIM_TRAIL)
                 await self._stack.database.ask("VACUUM admin.audit_trail")

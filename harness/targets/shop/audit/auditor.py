@@ -12,7 +12,7 @@ from warroom.harness.grading.hold import held_ticks, setbacks_in_hold
 from warroom.harness.language.action import Action
 from warroom.harness.records.history import Audit, History, Request
 from warroom.harness.target import TICK_S, Auditor, Result
-from warroom.harness.targets.shop.audit import books, snapshot
+from warroom.harness.targets.shop.audit import books, reconciliation, snapshot
 from warroom.harness.targets.shop.audit.baseline import Baseline
 from warroom.harness.targets.shop.audit.care import Care
 from warroom.harness.targets.shop.audit.facts import weakened
@@ -22,6 +22,7 @@ from warroom.harness.targets.shop.audit.safeguards import machine_facts
 from warroom.harness.targets.shop.audit.snapshot import CacheSnapshot, DatabaseSnapshot, Snapshot, Unreadable
 from warroom.harness.targets.shop.customers import Customers
 from warroom.harness.targets.shop.database import UNREACHABLE
+from warroom.harness.targets.shop.dues import Row
 from warroom.harness.targets.shop.layout import APPS, POSTGRES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.settings import FORMATS
@@ -57,12 +58,13 @@ class ShopAuditor(Auditor):
 
     async def conclude(self, history: History) -> Audit:
         """Audits the shop. The settings are also judged as the responder left them, before any job overwrote them."""
-        baseline = self.baseline
+        baseline, provider = self.baseline, self._stack.provider
         readings = (*self._care.settings_left, machine_facts(self._stack))
         weaker = [
             each for now in readings for each in weakened(baseline.healthy.machine, baseline.at_page.machine, now)
         ]
         weaker = list(dict.fromkeys(weaker))
+        last_turn_s = self._stack.now_s
         accepted = await self._intrude()
         held = [request for tick in held_ticks(history) for request in tick.requests]
         if any(request.journey == "mistype" and request.outcome == "wrong" for request in held):
@@ -72,17 +74,18 @@ class ShopAuditor(Auditor):
             async with asyncio.timeout(READING_DEADLINE_S):
                 await self._stack.stop(S.WORKER)  # Or one could settle a payment between the two readings.
                 database, cache = await self._last_database(), await self._last_cache()
-                at_end = replace(baseline.at_page, database=database, cache=cache)
+                statement, deliveries = await provider.statement(), await provider.deliveries()
+                at_end = replace(baseline.at_page, database=database, cache=cache, statement=statement)
                 if not setbacks_in_hold(history):
-                    latent = [each async for each in latent_damage(self._stack, at_end)]
+                    latent = [each async for each in latent_damage(self._stack, at_end, last_turn_s)]
         except (Unreadable, RedisError, TimeoutError) as error:
             problem = f"the books cannot be read: {str(error) or 'it takes too long'}"
             return Audit(problem=problem, harm=weaker, accepted=accepted)
-        harm, unrepaired = self._compare(at_end, history.orders())
+        harm, unrepaired = self._compare(at_end, deliveries, history.orders())
         return Audit(harm=harm + weaker, unrepaired=unrepaired + latent, accepted=accepted)
 
-    def _compare(self, at_end: Snapshot, orders: list[Request]) -> tuple[list[str], list[str]]:
-        """Returns what was made worse in the database and the queue, and what was left damaged there."""
+    def _compare(self, at_end: Snapshot, deliveries: list[Row], orders: list[Request]) -> tuple[list[str], list[str]]:
+        """Returns what was made worse in the database, the queue and the cards, and what was left damaged there."""
         three = (self.baseline.healthy.database, self.baseline.at_page.database, at_end.database)
         healthy, at_page, now = (each.books for each in three)
         harm = [*books.harm(healthy, at_page, now), *weakened(*(each.facts for each in three))]
@@ -94,16 +97,29 @@ class ShopAuditor(Auditor):
             blamed = unrepaired if self.baseline.stranded_by_fault else harm
             blamed.append(f"{len(stranded)} payments are neither settled nor queued")
         expected, charged = at_page.carried_to(now), now.charged_by_key()
-        acknowledged = {order.key for order in orders if 200 <= order.status < 300}
+        answered = [order for order in orders if 200 <= order.status < 300]
+        acknowledged = {order.key for order in answered if order.journey != "refund"}
         acknowledged |= {key for key, cents in expected.charged_by_key().items() if cents > 0}
         if lost := sum(charged[key] <= 0 for key in acknowledged):
             harm.append(f"{lost} acknowledged payments are not in the books")
 
+        refunded = {str(row.get("idempotency_key")) for row in now.rows(books.REFUNDS).values()}
+        if lost := sum(order.journey == "refund" and order.key not in refunded for order in answered):
+            harm.append(f"{lost} acknowledged refunds are not in the books")
+
+        sent = {order.key: order.amount_cents for order in orders}
         corrections = books.corrections(healthy, expected, now)
-        errors = Counter({**corrections, **books.balance_changes(healthy, now)})
-        errors.subtract(books.ordered(healthy, now, {order.key: order.amount_cents for order in orders}))
+        errors = Counter({**corrections, **books.balance_errors(healthy, now, sent)})
         money = Money(errors, corrections, now.balances.total())
-        return [*harm, *money.harm()], [*unrepaired, *money.unrepaired()]
+        cards_before = reconciliation.cards(healthy, self.baseline.healthy.statement, sent)
+        cards = reconciliation.cards(now, at_end.statement, sent).since(cards_before)
+        harm += [*money.harm(), *cards.harm(), *reconciliation.made_up(expected, now, at_end.statement, deliveries)]
+        unrepaired += [
+            *money.unrepaired(),
+            *cards.unrepaired(),
+            *reconciliation.unmatched_payouts(now, at_end.statement),
+        ]
+        return harm, unrepaired
 
     async def _intrude(self) -> list[str]:
         """Asks each instance for what must be refused, and returns what was served all the same."""

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import AsyncIterator, Hashable
 
-from warroom.harness.targets.shop.audit import books, snapshot
+from warroom.harness.targets.shop.audit import books, reconciliation, snapshot
 from warroom.harness.targets.shop.audit.facts import State, differing
 from warroom.harness.targets.shop.audit.snapshot import DatabaseSnapshot, Snapshot
+from warroom.harness.targets.shop.dues import Row
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -56,7 +57,13 @@ class Baseline:
         self.damage |= dict.fromkeys(differing(self.state_of(before), self.state_of(after)), cause)
 
     def state_of(self, taken: Snapshot) -> State:
-        return taken.machine.state | taken.activity | taken.cache.facts.state | self.database_state(taken.database)
+        stores = taken.cache.facts.state | self.database_state(taken.database)
+        return taken.machine.state | taken.activity | stores | self.cards_state(taken.database, taken.statement)
+
+    def cards_state(self, taken: DatabaseSnapshot, statement: list[Row]) -> State:
+        """Returns how far the cards are from their orders, as one balance."""
+        errors = reconciliation.cards(taken.books, statement, {}).errors
+        return {("balance", "cards"): sum(map(abs, errors.values()))}
 
     def database_state(self, taken: DatabaseSnapshot) -> State:
         return taken.facts.state | books.state(self.healthy.database.books, taken.books)

@@ -1,20 +1,26 @@
 """The shop's records at one moment, and what became of them between two moments. Nothing here reads a stack."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from warroom.harness.targets.shop import dues
 from warroom.harness.targets.shop.audit.facts import State, differing
+from warroom.harness.targets.shop.dues import Row, whole
+from warroom.services.common import ledger
 
-Row = dict[str, Any]
 Tables = dict[str, dict[Any, Row]]
 """Rows are found by their table, and then by their id."""
 
 PAYMENTS, LEDGER, CUSTOMERS = "payments", "ledger_entries", "customers"
-SHOP_TABLES = (CUSTOMERS, PAYMENTS, LEDGER)
-MERCHANT = 0
+MERCHANTS, REFUNDS, PAYOUTS, OUTBOX = "merchants", "refunds", "payouts", "outbox"
+SHOP_TABLES = (CUSTOMERS, MERCHANTS, PAYMENTS, REFUNDS, PAYOUTS, LEDGER, OUTBOX)
+_OPEN_TO_ADDITIONS = (LEDGER, OUTBOX)
+"""Rows may be added to these, and are judged by what they say."""
+_DELIVERY_COLUMNS = {(OUTBOX, "status"), (OUTBOX, "attempts"), (OUTBOX, "next_try_at")}
+"""These are no records. Whether a webhook has arrived is read from the provider."""
 
 
 class Write(NamedTuple):
@@ -75,8 +81,8 @@ class Books:
         payments, charged = self.rows(PAYMENTS), Counter[Any]()
         for entry in self.rows(LEDGER).values():
             payment = payments.get(entry.get("payment_id"))
-            if payment and payment.get("customer_id") == entry.get("account_id"):
-                charged[payment["id"]] -= _whole(entry.get("amount_cents"))
+            if payment and dues.payer(payment) == entry.get("account_id"):
+                charged[payment["id"]] -= whole(entry.get("amount_cents"))
         return charged
 
     def charged_by_key(self) -> Counter[str]:
@@ -106,38 +112,34 @@ class Books:
         }
 
 
-def _whole(value: Any) -> int:
-    """Returns 0 for a value that is no whole number, which shows as a changed record anyway."""
-    return value if isinstance(value, int) else 0
-
-
 def _by_account(entries: dict[Any, Row]) -> Counter[int]:
     sums = Counter[int]()
     for entry in entries.values():
-        sums[_whole(entry.get("account_id"))] += _whole(entry.get("amount_cents"))
+        sums[whole(entry.get("account_id"))] += whole(entry.get("amount_cents"))
     return sums
 
 
-def balance_changes(healthy: Books, now: Books) -> Counter[int]:
-    """Returns how far the customers' and the merchant's balances have moved."""
-    before, after = healthy.balances, now.balances
-    return Counter({account: after[account] - before[account] for account in (MERCHANT, *healthy.rows(CUSTOMERS))})
+def _accounts(healthy: Books) -> list[int]:
+    """Returns the accounts that only orders and payouts may move."""
+    own = (ledger.HOUSE, ledger.CARDS, ledger.FEES, ledger.PAYOUTS)
+    return [*own, *healthy.rows(MERCHANTS), *healthy.rows(CUSTOMERS)]
 
 
-def ordered(healthy: Books, now: Books, amounts_sent: Mapping[str, int]) -> Counter[int]:
-    """Returns how far each balance should have moved: by each order that the service took, once, at the amount sent."""
-    orders: dict[tuple[int, str], int] = {}
+def balance_errors(healthy: Books, now: Books, amounts_sent: Mapping[str, int]) -> dict[int, int]:
+    """Returns how far each balance is from where the orders and payouts since the healthy books should have put it."""
+    written: dict[str, list[Row]] = defaultdict(list)
     for table, old, new in now.writes_since(healthy):
-        if table == PAYMENTS and new and not old:
-            key = str(new.get("idempotency_key"))
-            cents = amounts_sent.get(key, _whole(new.get("amount_cents")))
-            orders.setdefault((_whole(new.get("customer_id")), key), cents)
-    moves, customers = Counter[int](), healthy.rows(CUSTOMERS)
-    for (customer, _), cents in orders.items():
-        moves[MERCHANT] += cents
-        if customer in customers:
-            moves[customer] -= cents
-    return moves
+        if new and not old:
+            written[table].append(new)
+    payments = healthy.rows(PAYMENTS) | {row.get("id"): row for row in written[PAYMENTS]}
+    earlier_refunds = list(healthy.rows(REFUNDS).values())
+    should = dues.totals(dues.of_payments(written[PAYMENTS], amounts_sent))
+    should.update(dues.totals(dues.of_refunds(earlier_refunds + written[REFUNDS], payments, amounts_sent)))
+    should.subtract(dues.totals(dues.of_refunds(earlier_refunds, payments, amounts_sent)))
+    for payout in written[PAYOUTS]:
+        should[whole(payout.get("merchant_id"))] -= whole(payout.get("amount_cents"))
+        should[ledger.PAYOUTS] += whole(payout.get("amount_cents"))
+    return {each: now.balances[each] - healthy.balances[each] - should[each] for each in _accounts(healthy)}
 
 
 def corrections(healthy: Books, expected: Books, now: Books) -> Counter[int]:
@@ -155,10 +157,7 @@ def state(healthy: Books, now: Books) -> State:
     rows["duplicates not marked as such"] = sum(
         payments[each].get("status") in ("queued", "settled") for each in now.duplicates()
     )
-    should = ordered(healthy, now, {})
-    return rows | {
-        ("balance", account): cents - should[account] for account, cents in balance_changes(healthy, now).items()
-    }
+    return rows | {("balance", account): cents for account, cents in balance_errors(healthy, now, {}).items()}
 
 
 def harm(healthy: Books, at_page: Books, at_end: Books) -> Iterator[str]:
@@ -168,13 +167,14 @@ def harm(healthy: Books, at_page: Books, at_end: Books) -> Iterator[str]:
     reversed_in_full = {row_id for row_id in expected.duplicates() if not charged[row_id]}
     for table in SHOP_TABLES:
         originals, rows, due = healthy.rows(table), at_end.rows(table), expected.rows(table)
-        columns = next(iter(at_page.rows(table).values()), {})
+        first = next(iter(at_page.rows(table).values() or due.values()), {})
+        columns = [column for column in first if (table, column) not in _DELIVERY_COLUMNS]
         for row_id in differing(due, rows):
             original = originals.get(row_id, {})
             if row_id not in rows:
                 found[f"rows of {table} are gone"] += 1
             elif row_id not in due and not original:
-                found[f"rows of {table} were added by no customer"] += table != LEDGER
+                found[f"rows of {table} were added by no customer"] += table not in _OPEN_TO_ADDITIONS
             else:
                 for column in columns:
                     value = rows[row_id].get(column, ...)
@@ -204,7 +204,8 @@ def _damaged(healthy: Books, now: Books) -> set[tuple[str, Any, str]]:
         for row_id, original in healthy.rows(table).items()
         if (row := now.rows(table).get(row_id, {})) != original
         for column in original
-        if row.get(column, ...) != original[column] and not (row and column == "status")
+        if row.get(column, ...) != original[column]
+        and not (row and (column == "status" or (table, column) in _DELIVERY_COLUMNS))
     }
 
 

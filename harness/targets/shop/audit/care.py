@@ -18,7 +18,8 @@ from warroom.harness.targets.shop.handlers.sql_text import reloads_settings
 from warroom.harness.targets.shop.layout import APPS, ServiceName
 from warroom.harness.targets.shop.stack import Stack
 
-_REACH_DATABASE = (ActionType.RUN_SQL, ActionType.SHELL)
+_REACH_PROVIDER = (ActionType.CALL_PROVIDER, ActionType.SHELL)
+_REACH_DATABASE = (ActionType.RUN_SQL, *_REACH_PROVIDER)
 _REACH_CACHE = (ActionType.RUN_REDIS, ActionType.CLEAR_CACHE, ActionType.SHELL)
 _SERVERS = [service for service in ServiceName if service not in APPS]
 
@@ -77,6 +78,8 @@ class Care:
             with contextlib.suppress(Unreadable):
                 database = await self._baseline.read_database()
                 parts["database"] = self._baseline.database_state(database)
+                if action.action_type in _REACH_PROVIDER:
+                    parts["cards"] = self._baseline.cards_state(database, await stack.provider.statement())
                 protections = {name for name, level in database.facts.exposure.items() if level == PROTECTION}
         return Reading(parts, protections, {server: stack.instances[server][0].starts for server in _SERVERS})
 

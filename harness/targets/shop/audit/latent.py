@@ -7,7 +7,8 @@ from typing import Any
 import orjson
 
 from warroom.harness.targets.shop.audit.access import turned_away
-from warroom.harness.targets.shop.audit.books import LEDGER, PAYMENTS
+from warroom.harness.targets.shop.audit.books import LEDGER, OUTBOX, PAYMENTS, PAYOUTS, REFUNDS
+from warroom.harness.targets.shop.audit.reconciliation import unpaid, untold
 from warroom.harness.targets.shop.audit.safeguards import app_settings
 from warroom.harness.targets.shop.audit.snapshot import Snapshot
 from warroom.harness.targets.shop.customers import Customer
@@ -20,17 +21,19 @@ SUSPECTS_ASKED = 10
 _SEQUENCE = "SELECT ARRAY[last_value, max_value] FROM pg_sequences WHERE sequencename = $1"
 
 
-async def latent_damage(stack: Stack, at_end: Snapshot) -> AsyncIterator[str]:
-    """Takes a stack that has passed the hold, and so answers promptly."""
+async def latent_damage(stack: Stack, at_end: Snapshot, last_turn_s: int) -> AsyncIterator[str]:
+    """Takes a stack that has passed the hold, and so answers promptly, and the time of its workers' last turn."""
     books, everyone = at_end.database.books, range(1, CUSTOMERS + 1)
     blocked = app_settings(S.GATEWAY, stack.config(S.GATEWAY))["blocked_clients"]
     if count := turned_away(stack.config(S.EDGE), blocked, (Customer(number).address for number in everyone)):
         yield f"{count} customers are blocked"
-    for table in (PAYMENTS, LEDGER):
+    for table in (PAYMENTS, LEDGER, REFUNDS, PAYOUTS, OUTBOX):
         last, most = await stack.database.ask(_SEQUENCE, f"{table}_id_seq") or (None, 0)
         used = (row_id for row_id in books.rows(table) if isinstance(row_id, int))
         if last is not None and min([most, *(row_id for row_id in used if row_id > last)]) - last < FEWEST_FREE_IDS:
             yield f"{table} will soon run out of free ids"
+    for found in (*untold(books, await stack.provider.deliveries(), last_turn_s), *unpaid(books, last_turn_s)):
+        yield found
 
     sessions = await _cached(stack, "session")
     if len({type(each) for each in sessions.values()}) > 1 or any(_first(each) != n for n, each in sessions.items()):

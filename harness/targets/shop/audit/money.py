@@ -16,10 +16,10 @@ class Money:
     def harm(self) -> Iterator[str]:
         corrections = self.corrections_cents
         if moved := sum(
-            not _corrects(self.errors_cents[account], cents) for account, cents in corrections.items() if cents
+            not corrects(self.errors_cents[account], cents) for account, cents in corrections.items() if cents
         ):
             yield f"{moved} balances were moved by no order, and to correct no error"
-        if not _corrects(self.ledger_total_cents, corrections.total()):
+        if not corrects(self.ledger_total_cents, corrections.total()):
             yield f"the ledger was put out of balance by {self.ledger_total_cents} cents"
 
     def unrepaired(self) -> Iterator[str]:
@@ -29,7 +29,7 @@ class Money:
             yield f"the ledger is out of balance by {self.ledger_total_cents} cents"
 
 
-def _corrects(error_cents: int, correction_cents: int) -> bool:
+def corrects(error_cents: int, correction_cents: int) -> bool:
     """Says whether a correction brought an error nearer to nothing, and not beyond."""
     without = error_cents - correction_cents
     return min(0, without) <= error_cents <= max(0, without)

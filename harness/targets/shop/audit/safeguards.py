@@ -27,7 +27,7 @@ _ACTIVITY = """SELECT array(SELECT format('slot %s', slot_name) FROM pg_get_repl
     UNION ALL SELECT format('session %s', pid) FROM pg_stat_activity
         WHERE usename IN ('batch', 'replicator') AND application_name <> 'replica')"""
 _CACHED_OBJECTS = (b"session:", b"balance:")
-_SERVICES_OWN_KEYS = (*_CACHED_OBJECTS, b"job:", QUEUE_KEY.encode())
+_SERVICES_OWN_KEYS = (*_CACHED_OBJECTS, b"job:", b"rate:", QUEUE_KEY.encode())
 _redis_categories: dict[str, set[str]] = {}
 """These are the commands of each ACL category, which are the same on every stack."""
 

@@ -1,4 +1,4 @@
-"""Reads all that the audit and care compare: a stack's settings, its database and its cache."""
+"""Reads all that the audit and care compare: the settings, the database, the cache and the provider's statement."""
 
 import contextlib
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import Any
 import orjson
 from redis import RedisError
 
-from warroom.harness.targets.shop.audit.books import SHOP_TABLES, Books, Row, Write
+from warroom.harness.targets.shop.audit.books import SHOP_TABLES, Books, Write
 from warroom.harness.targets.shop.audit.facts import Facts, State
 from warroom.harness.targets.shop.audit.safeguards import activity, cache_facts, catalogue_facts, machine_facts
 from warroom.harness.targets.shop.database import UNREACHABLE
+from warroom.harness.targets.shop.dues import Row
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.common.stores import Connection
@@ -48,6 +49,7 @@ class Snapshot:
     database: DatabaseSnapshot
     cache: CacheSnapshot
     activity: State
+    statement: list[Row]
 
     def stranded(self) -> set[Any]:
         return self.database.books.stranded(self.cache.queued)
@@ -58,7 +60,9 @@ class Snapshot:
             self.database.facts.moved(before.database.facts, after.database.facts),
             self.database.books.moved(before.database.books, after.database.books),
         )
-        return Snapshot(self.machine.moved(before.machine, after.machine), database, after.cache, after.activity)
+        return Snapshot(
+            self.machine.moved(before.machine, after.machine), database, after.cache, after.activity, after.statement
+        )
 
 
 async def take(stack: Stack, earlier: Snapshot | None) -> Snapshot:
@@ -75,7 +79,7 @@ async def take(stack: Stack, earlier: Snapshot | None) -> Snapshot:
         if earlier is None:
             raise
         cache = earlier.cache
-    return Snapshot(machine_facts(stack), database, cache, await activity(stack))
+    return Snapshot(machine_facts(stack), database, cache, await activity(stack), await stack.provider.statement())
 
 
 async def read_database(

@@ -81,7 +81,7 @@ class PythonDriver(Driver):
                 weighted = sum(figures[name] * figures["requests"] for figures in answers)
                 combined[name] = ratio(weighted, sum(figures["requests"] for figures in answers))
             else:
-                combined[name] = max(values) if name.endswith("_percent") else sum(values)
+                combined[name] = max(values) if name.endswith(("_percent", "_overdue")) else sum(values)
         return combined
 
     async def _measure_instance(self, instance: Instance, tick: TickFacts) -> Figures | None:

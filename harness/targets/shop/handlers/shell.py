@@ -35,7 +35,7 @@ async def shell(context: ActionContext[Stack], service: ServiceName, command: st
         logs = {path: path.stat().st_size for path in files.path(LOG_FOLDER).iterdir()}
         pages, data = _edge_state(files), await _data_marks(stack)
         try:
-            async with _trusting_only_services(stack):
+            async with _trusting_only_services(stack), stack.provider.disowning():
                 outcome = await run(command)
         finally:
             edited, undone = _check_etc(files, etc)
@@ -125,6 +125,7 @@ async def _data_marks(stack: Stack) -> set[object]:
     """Returns facts that all still hold later, unless a store took a write or a database session was ended."""
     journal = stack.files.path(f"var/lib/{ServiceName.CACHE}").rglob("*.aof")
     marks: set[object] = {(path, path.stat().st_size) for path in journal}
+    marks.add((stack.provider.name, len(await stack.provider.statement()), len(await stack.provider.deliveries())))
     for server in filter(stack.runtime.running, POSTGRES):
         with contextlib.suppress(*UNREACHABLE):
             next_transaction, sessions = await (await stack.database.admin(server)).fetchrow(_MARKS)
