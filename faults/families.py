@@ -15,6 +15,8 @@ class Family(Enum):
     SHED = "Requests are shed", ("HighErrorRate:edge", "HighErrorRate:gateway")
     UPSTREAM_ERRORS = "Upstream errors", ("HighErrorRate:edge", "HighErrorRate:gateway")
     LOGINS_FAIL = "Logins fail", ("HighErrorRate:edge", "ClientErrors:edge")
+    PAYMENTS_FAIL = "Some payments fail", ("ProviderErrors:payments", "HighErrorRate:edge")
+    OVERDUE = "Work is overdue", ("WebhooksOverdue:worker", "PayoutsOverdue:worker", "RefundsOverdue:worker")
     BACKLOG = "The backlog grows", ("QueueBacklog:cache",)
     STORAGE = "Storage fills", ("StorageFilling:db",)
     CPU = "A process burns the CPU", ("HighCpu:gateway", "HighCpu:auth", "HighCpu:payments", "HighCpu:worker")

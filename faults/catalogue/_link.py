@@ -11,12 +11,14 @@ from warroom.services.common.serve import listen
 
 async def relay(source: str, destination: str, behaviour: str, seconds: float) -> None:
     async def pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, answers: bool) -> None:
+        holds = answers and behaviour in ("hold-answers", "hold-first-answer")
         with contextlib.closing(writer), contextlib.suppress(OSError):
             while data := await reader.read(65_536):
                 if answers and behaviour == "drop-answers":
                     return
-                if answers and behaviour == "hold-answers":
+                if holds:
                     await asyncio.sleep(seconds)
+                    holds = behaviour == "hold-answers"
                 writer.write(data)
                 await writer.drain()
 

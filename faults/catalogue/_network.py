@@ -1,6 +1,7 @@
 """Puts a real proxy between an instance and its callers, and finds the instance that they cannot use."""
 
 import re
+from collections.abc import Sequence
 from importlib.resources import files
 from random import Random
 from typing import Literal
@@ -12,17 +13,20 @@ from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes.base import HOST, LOG_FOLDER
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.machine import START_DEADLINE_S, Instance
+from warroom.harness.targets.shop.provider import CardProvider
 from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.waiting import until
 
-Behaviour = Literal["refuse", "drop-answers", "hold-answers", "slow-handshake"]
+Behaviour = Literal["refuse", "drop-answers", "hold-answers", "hold-first-answer", "slow-handshake"]
 TIMED_OUT = r"(\w+-\d) (?:did not answer in|timed out)"
 """The gateway names an instance that kept it waiting in these words."""
 _PORT_OFFSET = 50
 _SOURCE = files(__package__).joinpath("_link.py").read_text()
 
 
-async def impair(stack: Stack, instances: list[Instance], behaviour: Behaviour, seconds: float = 0) -> None:
+async def impair(
+    stack: Stack, instances: Sequence[Instance | CardProvider], behaviour: Behaviour, seconds: float = 0
+) -> None:
     """Puts a proxy before the instances. It belongs to their machines, so one that is replaced gets the same."""
     detours = {each.name: each.port + _PORT_OFFSET for each in instances}
     addresses = [stack.runtime.address(port) for each in instances for port in (detours[each.name], each.port)]
