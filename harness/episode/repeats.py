@@ -31,7 +31,7 @@ class Repeats:
     def _alike(self, earlier: Tick, later: Tick) -> bool:
         if not later.paging or later.paging != earlier.paging or later.resources.keys() != earlier.resources.keys():
             return False
-        if [each.status for each in earlier.requests] != [each.status for each in later.requests]:
+        if sorted(each.status for each in earlier.requests) != sorted(each.status for each in later.requests):
             return False
         return all(
             abs(level - earlier.resources[name]) <= self._allowed_rise.get(name.partition(".")[2], 0)
