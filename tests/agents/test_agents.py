@@ -119,3 +119,9 @@ def test_the_trl_environment_has_one_tool_and_outlives_its_episode():
     assert env.get_reward() > 0.8
     env.reset(task_id="fault:cache_down", seed=0)
     assert env.get_reward() < 0.05
+
+
+def test_the_runbook_agent_keeps_its_last_step_for_the_diagnosis(tmp_path):
+    (task := tmp_path / "short.yaml").write_text("faults: [dead_replication_slot]\nmax_steps: 4\n")
+    played = episode("runbook", str(task))
+    assert played.grade.steps == 4 and lines(played)[-1].startswith("done slot:") and played.grade.correctness == 1
