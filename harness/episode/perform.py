@@ -7,6 +7,7 @@ from warroom.harness.episode.handlers import incident, telemetry
 from warroom.harness.episode.responder import Responder
 from warroom.harness.errors import Refused, StateRefused
 from warroom.harness.language.action import Action
+from warroom.harness.language.declarations import ActionType
 from warroom.harness.target import ActionContext, Auditor, Outage, Result, Target, handlers_in
 
 MAX_OUTPUT_CHARS = 8000
@@ -45,6 +46,8 @@ async def perform(responder: Responder, auditor: Auditor, action: Action, outage
         result = Result("", changed=began_change, error=f"that failed: {str(error) or type(error).__name__}")
     if oversight and kind.startswith("look") and not (result.changed or result.error):
         oversight.note_look(action)
+    if action.action_type is ActionType.HELP:  # It holds nothing from the target, and grows with the catalogue.
+        return result
     return replace(result, output=_shown(target, result.output), error=result.error and _shown(target, result.error))
 
 

@@ -256,10 +256,10 @@ def test_no_other_key_is_sent_and_none_follows_a_redirect(model, monkeypatch):
 
 
 def test_the_context_stays_bounded_and_keeps_the_page(model, monkeypatch):
-    monkeypatch.setenv("LLM_CONTEXT_CHARS", "12000")
+    monkeypatch.setenv("LLM_CONTEXT_CHARS", "16000")
     model.replies = [[("list_processes", "")], [("help", "{}")]]
     assert episode().grade.steps == 15
-    assert max(len(json.dumps(request["messages"])) for request in model.requests) <= 12000
+    assert max(len(json.dumps(request["messages"])) for request in model.requests) <= 16000
     opening = model.requests[-1]["messages"][1]["content"]
     assert "PAGE:" in opening and "list_processes" in opening
 
