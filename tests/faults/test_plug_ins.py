@@ -52,3 +52,19 @@ def test_each_is_named_once_and_the_rest_is_listed_and_played(warroom):
 def test_asking_for_a_broken_one_gives_its_mistake(warroom, arguments):
     done = warroom(*arguments)
     assert done.returncode == 2 and "SyntaxError" in done.stderr.splitlines()[-1]
+
+
+def test_fault_files_in_a_folder_need_no_package(tmp_path):
+    example = (Path(__file__).parents[2] / "examples/locked_role.py").read_text()
+    (tmp_path / "locked role.py").write_text(example.replace("\n", "\r\n"), "utf-8-sig")
+    (tmp_path / "helper.py").write_text("LIMIT = 3")
+    (tmp_path / "typo.py").write_text("def (")
+
+    def faults(folder):
+        command = [sys.executable, "-m", "warroom", "faults", "--json"]
+        return subprocess.run(command, env=os.environ | {"WARROOM_PLUGINS": folder}, capture_output=True, text=True)
+
+    listed = faults(str(tmp_path))
+    assert '"locked_role"' in listed.stdout
+    assert ["typo.py" in line and "SyntaxError" in line for line in listed.stderr.splitlines()] == [True]
+    assert "WARROOM_PLUGINS names nowhere, which is no folder" in faults("nowhere").stderr
