@@ -1,27 +1,31 @@
-# The standing stack under steady traffic, the API and war room, Elasticsearch, Kibana and Prometheus.
-# See docs/runtimes.md.
+# The shop under steady traffic, the API and war room, Elasticsearch, Kibana and Prometheus. See docs/compose.md.
 
-# A container of the stack starts as a bare supervisor. The API starts the service in it, and replaces or adds
-# containers for a rollback or a scaling. tests/runtimes/test_compose.py holds these to harness/runtimes/docker/confinement.py.
+# Process 1 of a shop's container starts its service, and copies the service's log to the container's output.
+# tests/runtimes/test_compose_file.py holds these containers to harness/runtimes/docker/confinement.py.
 x-confined: &confined
+  # Docker hands its client's proxy to every container, password and all.
+  environment: &no-proxy
+    {HTTP_PROXY: "", HTTPS_PROXY: "", FTP_PROXY: "", ALL_PROXY: "", http_proxy: "", https_proxy: "", ftp_proxy: "", all_proxy: ""}
   image: ${COMPOSE_PROJECT_NAME}-stack
+  pull_policy: never
   user: "65534:65534"
   read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges]
   pids_limit: 256
+  networks: [shop]
+  # Nothing answers there, so the name of a stopped container fails at once, and no query leaves the machine.
+  dns: [127.0.0.1]
+  dns_search: ["."]
+  logging: {driver: json-file, options: {max-size: 10m, max-file: "2"}}
+  # The first container fills the new volumes from the image. The engine fails if several do that at once.
+  depends_on: [host]
 
-x-instance: &instance
-  <<: *confined
-  pull_policy: never
-  network_mode: service:host
-
-x-listening: &listening
-  # It reads the kernel's table, because knocking would show in the service's log.
-  test: [CMD-SHELL, 'ss -Hltn "sport = :$$PORT" | grep -q .']
+x-checks: &checks
   interval: 5s
-  retries: 3
-  start_period: 5m
+  timeout: 3s
+  retries: 2
+  start_period: 3m
 
 x-mounts:
   - &etc etc:/stack/etc
@@ -35,76 +39,95 @@ x-mounts:
   - &hide-replica /stack/run/replica:ro,size=4k
 
 x-app: &app
-  <<: *instance
+  <<: *confined
   volumes: [*etc, *opt, *run, *log]
   tmpfs: [*tmp, *hide-outside, *hide-cache, *hide-db, *hide-replica]
-  healthcheck: *listening
   mem_limit: 128m
 
 x-store: &store
-  <<: *instance
-  volumes: ["etc:/stack/etc:ro", *opt, *run, *log, "lib:/stack/var/lib"]
-  healthcheck: *listening
+  <<: *confined
+  volumes: [*etc, *opt, *run, *log, "lib:/stack/var/lib:nocopy"]
 
 services:
-  # Holds the stack's network, which is a loopback and nothing else.
-  host:
-    <<: *confined
-    build: services
-    pull_policy: build
-    command: [host, --stay]
-    network_mode: none
-    volumes: [*etc, *opt, *run, *log]
-    tmpfs: [*tmp, *hide-cache, *hide-db, *hide-replica]
-    mem_limit: 128m
-
   edge:
     <<: *app
     command: [edge, --stay]
-    environment: {PORT: 8080}
+    healthcheck: {<<: *checks, test: [CMD, curl, -fsS, "127.0.0.1:8080/.edge-health"]}
     volumes: [*etc, *opt, *run, *log, "edge:/stack/var/lib/edge"]
-    mem_limit: 48m
+    mem_limit: 64m
 
   gateway:
     <<: *app
-    command: [gateway-1, --stay]
-    environment: {PORT: 8101}
+    command: [gateway, --stay]
+    healthcheck: {<<: *checks, test: [CMD, curl, -fsS, "127.0.0.1:8101/healthz"]}
 
   auth:
     <<: *app
-    command: [auth-1, --stay]
-    environment: {PORT: 8201}
+    command: [auth, --stay]
+    healthcheck: {<<: *checks, test: [CMD, curl, -fsS, "127.0.0.1:8201/healthz"]}
 
   payments:
     <<: *app
-    command: [payments-1, --stay]
-    environment: {PORT: 8301}
+    command: [payments, --stay]
+    healthcheck: {<<: *checks, test: [CMD, curl, -fsS, "127.0.0.1:8301/healthz"]}
 
   worker:
     <<: *app
-    command: [worker-1, --stay]
-    environment: {PORT: 8401}
+    command: [worker, --stay]
+    healthcheck: {<<: *checks, test: [CMD, curl, -fsS, "127.0.0.1:8401/healthz"]}
 
   cache:
     <<: *store
     command: [cache, --stay]
-    environment: {PORT: 6379}
+    healthcheck: {<<: *checks, test: [CMD, redis-cli, -e, ping]}
     tmpfs: [*tmp, *hide-outside, *hide-db, *hide-replica]
     mem_limit: 96m
 
   db:
     <<: *store
     command: [db, --stay]
-    environment: {PORT: 5432}
+    healthcheck: {<<: *checks, test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, oncall, -d, shop]}
     tmpfs: [*tmp, *hide-outside, *hide-cache, *hide-replica]
     mem_limit: 224m
 
   replica:
     <<: *store
     command: [replica, --stay]
-    environment: {PORT: 5433}
+    healthcheck: {<<: *checks, test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5433", -U, oncall, -d, shop]}
     tmpfs: [*tmp, *hide-outside, *hide-cache, *hide-db]
     mem_limit: 128m
+
+  # The card provider, and the one way into the shop's network, for your requests and for Warroom's customers.
+  host:
+    <<: *confined
+    command: [host, --stay]
+    depends_on: [sweeper]
+    networks: [shop, public]
+    ports: ["127.0.0.1:${SHOP_PORT:-8080}:8080"]
+    healthcheck: {<<: *checks, test: [CMD-SHELL, "ss -Hltn 'sport = :8080' | grep -q ."]}
+    volumes: [*etc, *opt, *run, *log]
+    tmpfs: [*tmp, *hide-cache, *hide-db, *hide-replica]
+    mem_limit: 128m
+
+  # `down` stops this last, and it then removes the shop's volumes. The engine refuses while a container has them.
+  sweeper:
+    image: ${COMPOSE_PROJECT_NAME}-stack
+    build: services
+    pull_policy: build
+    entrypoint:
+      - sh
+      - -c
+      - >-
+        trap 'curl -s -o /dev/null --unix-socket /var/run/docker.sock -X DELETE
+        "http://docker/volumes/${COMPOSE_PROJECT_NAME}_{etc,opt,run,log,lib,edge}"; exit 0' TERM;
+        echo "Waiting for docker compose down"; sleep infinity & wait
+    environment: *no-proxy
+    user: "0:0"
+    read_only: true
+    cap_drop: [ALL]
+    network_mode: none
+    volumes: ["/var/run/docker.sock:/var/run/docker.sock"]
+    mem_limit: 16m
 
   api:
     build: .
@@ -115,6 +138,8 @@ services:
     init: true
     environment:
       PORT: 7860
+      NO_PROXY: &inside 127.0.0.1,localhost,api,elasticsearch,kibana,prometheus
+      no_proxy: *inside
       WARROOM_TOKEN: ${WARROOM_TOKEN:-}
       WARROOM_HOSTS: api
       ELASTICSEARCH_URL: http://elasticsearch:9200
@@ -123,6 +148,8 @@ services:
       KIBANA_PUBLIC_URL: http://localhost:${KIBANA_PORT:-5601}
       PROMETHEUS_PUBLIC_URL: http://localhost:${PROMETHEUS_PORT:-9090}
       WARROOM_DATA: /data
+      WARROOM_TASKS: /tasks
+      WARROOM_PLUGINS: /plugins
       WARROOM_IDLE_S: ${WARROOM_IDLE_S:-}
       ELASTICSEARCH_RETENTION_HOURS: ${ELASTICSEARCH_RETENTION_HOURS:-}
       ELASTICSEARCH_RETENTION_MB: ${ELASTICSEARCH_RETENTION_MB:-}
@@ -140,6 +167,8 @@ services:
       - lib:/stack/var/lib
       - edge:/stack/var/lib/edge
       - data:/data
+      - {type: bind, source: "${WARROOM_TASKS:-./plugins}", target: /tasks, read_only: true}
+      - {type: bind, source: "${WARROOM_PLUGINS:-./plugins}", target: /plugins, read_only: true}
     depends_on: [host, edge, gateway, auth, payments, worker, cache, db, replica]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:7860/health')"]
@@ -153,6 +182,7 @@ services:
   elasticsearch:
     image: docker.elastic.co/elasticsearch/elasticsearch:9.5.2
     environment:
+      <<: *no-proxy
       ES_JAVA_OPTS: -Xms512m -Xmx512m
       discovery.type: single-node
       xpack.security.enabled: "false"
@@ -173,6 +203,7 @@ services:
   kibana:
     image: docker.elastic.co/kibana/kibana:9.5.2
     environment:
+      <<: *no-proxy
       ELASTICSEARCH_HOSTS: http://elasticsearch:9200
       TELEMETRY_OPTIN: "false"
       NODE_OPTIONS: --max-old-space-size=1400
@@ -188,6 +219,7 @@ services:
   prometheus:
     image: prom/prometheus:v3.13.2
     environment:
+      <<: *no-proxy
       WARROOM_TOKEN: ${WARROOM_TOKEN:-}
     # Its config cannot read the environment, so the token goes through a file.
     entrypoint:
@@ -208,10 +240,17 @@ services:
       start_period: 1m
     mem_limit: 256m
 
+networks:
+  # It has no route out, and the machine has no address on it.
+  shop:
+    internal: true
+    driver_opts: {com.docker.network.bridge.inhibit_ipv4: "true"}
+  public:
+
 volumes:
   # Drill records, and logs that wait for Elasticsearch.
   data:
-  # The parts of the stack's folder. The API empties them when it stops.
+  # The parts of the stack's folder. They go with `down`.
   etc:
   opt:
   run:

@@ -58,11 +58,11 @@ class LocalClient:
 
 
 class HttpClient:
-    """Takes a session of its own, so that it disturbs nobody else's episode."""
+    """Takes a session of its own, so that it disturbs nobody else's episode, unless it is to use the standing stack."""
 
-    def __init__(self, url: str, application: Application = SHOP) -> None:
+    def __init__(self, url: str, application: Application = SHOP, *, standing: bool = False) -> None:
         self.application = application
-        self._client = remote.client(url, {"X-Session-Id": uuid4().hex})
+        self._client = remote.client(url, {} if standing else {"X-Session-Id": uuid4().hex})
         self._call = partial(remote.call, self._client)
         self._running = False
 

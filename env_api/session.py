@@ -112,6 +112,7 @@ class Session:
 
     async def step(self, action: object) -> Step:
         async with self._turn():
+            await self._note_hand_changes(wait=True)
             step = await self.episode.step(action)
             self._wrap_up()
             return step
@@ -119,13 +120,24 @@ class Session:
     async def tick(self) -> Observation:
         """Lets a second of a live episode pass."""
         async with self._turn():
+            await self._note_hand_changes(wait=False)
             observation = await self.episode.tick()
             self._wrap_up()
             return observation
 
+    async def note_hand_changes(self) -> None:
+        """Brings the history up to date with what people have done by hand. Each step and tick does that too."""
+        async with self._one_at_a_time:
+            await self._note_hand_changes(wait=False)
+
+    async def _note_hand_changes(self, *, wait: bool) -> None:
+        await self.episode.note_hand_changes(wait=wait)
+        self._wrap_up()
+
     async def grade(self) -> Grade:
         """Returns the grade, ending the episode if it is unfinished."""
         async with self._turn():
+            await self._note_hand_changes(wait=True)
             grade = await self.episode.finish()
             self._wrap_up()
             return grade
@@ -147,6 +159,7 @@ class Session:
     async def add_fault(self, name: str) -> Fault:
         """Breaks something more in a running episode: ``NAME`` or ``NAME@SERVICE``. It becomes one of the causes."""
         async with self._turn():
+            await self._note_hand_changes(wait=True)
             episode, drawn = self.episode, self.drawn
             assert drawn
             rng = episode.incident.rng(f"added {name}")

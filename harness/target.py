@@ -50,6 +50,14 @@ class Result:
     """This, ``tried`` and ``free`` mean what they mean in a history's ``Move``."""
 
 
+@dataclass(frozen=True)
+class HandChange:
+    """Something that a person has done with tools of their own, as the action that it amounts to."""
+
+    action: Action
+    result: Result
+
+
 AnyTarget = TypeVar("AnyTarget")
 
 
@@ -131,6 +139,10 @@ class Auditor:
         """Returns the result of a change, saying whether it was free or put a fault's damage back."""
         return result
 
+    async def after_hand_changes(self, changes: Sequence[HandChange]) -> list[HandChange]:
+        """Returns changes that were made unannounced, each judged as ``after_change`` would have judged it."""
+        return list(changes)
+
     async def conclude(self, history: History) -> Audit:
         """Audits the target after the hold. Nothing may follow this but the target's end."""
         return Audit()
@@ -211,8 +223,12 @@ class Target(ABC):
     def announce(self, subject: str, text: str) -> None:  # noqa: B027
         """Notes a change that the harness has made, wherever a responder would look for one."""
 
-    def make_jobs_due(self) -> None:  # noqa: B027
-        """Moves the clock so far that every scheduled job runs in the next tick."""
+    async def changes_by_hand(self, *, wait: bool) -> list[HandChange]:
+        """Returns what people have done since the last call. With ``wait``, it lets what is under way complete."""
+        return []
+
+    async def prepare_hold(self) -> None:  # noqa: B027
+        """Makes every scheduled job due in the next tick, and lets no outside client disturb the ticks to come."""
 
     def start_audit(self) -> Auditor:
         return Auditor()
@@ -220,6 +236,10 @@ class Target(ABC):
     async def scrape(self, instance: str, max_bytes: int) -> bytes:
         """Returns a deployable instance's metrics for Prometheus. Raises Refused if it gives none."""
         raise Refused(f"{instance} serves no metrics")
+
+    def is_outdated(self, measurement: Measurement) -> bool:
+        """Says whether a person has done something to the target's containers since that was measured."""
+        return False
 
     def is_intact(self) -> bool:
         """Says whether a target that has waited unused still has all its programs."""

@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm
 
 # What a responder expects of a shell.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends curl iproute2 procps \
+    && apt-get install --yes --no-install-recommends curl iproute2 less nano procps \
     && rm -rf /var/lib/apt/lists/*
 
 COPY host/requirements.txt /tmp/
@@ -24,6 +24,7 @@ RUN cd / && mkdir -p stack/etc stack/opt/.network stack/var/log stack/var/lib/ed
 ENV PYTHONPATH=/usr/local/app PATH=$PATH:/usr/local/servers/bin:/usr/local/servers/sbin HOME=/tmp
 COPY . /usr/local/app/warroom/services
 RUN chmod -R a+rX /usr/local/app && python -m compileall -q /usr/local/app \
-    && cd /usr/local/app/warroom/services && for app in */app.py; do ln -s /stack/etc/${app%/*} /etc/${app%/*}; done
+    && cd /usr/local/app/warroom/services && for app in */app.py; do ln -s /stack/etc/${app%/*} /etc/${app%/*}; done \
+    && for client in psql redis-cli; do install host/client.sh /usr/local/bin/$client; done
 USER 65534:65534
 ENTRYPOINT ["python", "-m", "warroom.services.host.init"]

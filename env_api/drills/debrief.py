@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from warroom.env_api.drills.records import Cause, Record, Repair
+from warroom.env_api.drills.records import BY_HAND, Cause, Record, Repair
 from warroom.faults.application import Application
 from warroom.harness.episode.handlers.incident import MAX_FILED
 from warroom.harness.errors import Refused
@@ -100,6 +100,7 @@ def debrief(history: History, application: Application, record: Record | None = 
         if found and detected is None:
             detected = step.ticks_played
         who = record.responders[index] if record and index < len(record.responders) else ""
+        who = BY_HAND if step.by_hand else who
         note(index, step.ticks_played, kind=kind, who=who, text=text, effect=effect)
 
     last_bad = max((index for index, tick in enumerate(ticks) if not tick.clean), default=None)

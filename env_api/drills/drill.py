@@ -10,7 +10,7 @@ from typing import Any, Literal
 from uuid import uuid4
 
 from warroom.env_api.drills.panels import Look, Panel, free_look, panel_of
-from warroom.env_api.drills.records import Cause, Ending, Moment, Record, Records
+from warroom.env_api.drills.records import BY_HAND, Cause, Ending, Moment, Record, Records
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
 from warroom.faults.fault import Fault
@@ -124,6 +124,7 @@ class Drill:
             with contextlib.suppress(WrongMoment):
                 await self.session.tick()
         self._sample()
+        self._feed_hand_changes()
         await self.save_progress()
         await asyncio.sleep(max(0, began + TICK_S - time.monotonic()))
 
@@ -132,6 +133,7 @@ class Drill:
         step = await self.session.step(given)
         self._responders[len(self.history.steps) - 1] = who
         self._sample()
+        self._feed_hand_changes()
         seen, panel = step.observation, None
         action = None if isinstance(step.action, str) else self.episode.action_model.parse(step.action)
         if action and not (self.episode.live or seen.error or self.over):
@@ -191,7 +193,8 @@ class Drill:
     def record(self, ending: Ending) -> Record:
         history, grade = self.history, self.history.grade
         assert history.options.task_id and history.options.seed is not None
-        responders = [self._responders.get(index, "API") for index in range(len(history.steps))]
+        unnamed = [BY_HAND if step.by_hand else "API" for step in history.steps]
+        responders = [self._responders.get(index, otherwise) for index, otherwise in enumerate(unnamed)]
         self.episode.name_responder(", ".join(dict.fromkeys(responders)))
         return Record(
             id=self.id,
@@ -206,6 +209,13 @@ class Drill:
             responders=responders,
             moments=self._moments,
         )
+
+    def _feed_hand_changes(self) -> None:
+        for index, step in enumerate(self.history.steps):
+            if step.by_hand and index not in self._responders:
+                self._responders[index], seen = BY_HAND, step.observation
+                kind: Literal["look", "change"] = "change" if step.changed else "look"
+                self.feed.append(Entry(step.ticks_played, BY_HAND, kind, line_of(step.action), seen.output, seen.error))
 
     def _must_be_running(self) -> None:
         if self.over:

@@ -17,6 +17,8 @@ from warroom.harness.records.history import MAX_FILE_BYTES, History, Rules
 from warroom.harness.records.saving import parse, read_at_most, replace
 from warroom.observability.settings import DataSettings
 
+BY_HAND = "by hand"
+"""This stands for whoever made a change with tools of their own."""
 FORMAT = 1
 _ID = re.compile(r"[0-9a-f]{32}")
 Ending = Literal["finished", "abandoned", "interrupted"]

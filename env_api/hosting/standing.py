@@ -19,7 +19,7 @@ from warroom.harness.pool import Watcher
 from warroom.harness.runtimes.choice import COMPOSE
 
 TICK_EVERY_S = 1
-STALE_AFTER_S = 10
+STALE_AFTER_S = 3
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +44,7 @@ class Standing:
         """These are the faults of the injected episode. The list is emptied when a drill takes that episode up."""
         self.claiming = asyncio.Lock()
         """This lock is held from asking whether an episode runs until one has been started or ended."""
+        self._beating: asyncio.Task[None] | None = None
 
     @property
     def _injected_runs(self) -> bool:
@@ -52,17 +53,22 @@ class Standing:
     async def beat(self) -> None:
         """Plays one second on the standing stack, unless a drill or an agent holds it and sets its own pace."""
         await self.pool.keep_up()
-        if self._injected_runs:
-            with contextlib.suppress(WrongMoment):  # It was healed while this waited its turn.
+        with contextlib.suppress(WrongMoment):  # It was healed while this waited its turn.
+            if self._injected_runs:
                 await self.session.tick()
+            elif self.session.running:
+                await self.session.note_hand_changes()
 
     async def run(self) -> None:
         while True:
             pause = asyncio.create_task(asyncio.sleep(TICK_EVERY_S))
+            self._beating = beating = asyncio.create_task(self.beat())
             try:
-                await self.beat()
-            except Exception:
-                logger.exception("The standing stack failed, and will be renewed")
+                await asyncio.wait([beating])
+            finally:
+                beating.cancel()
+            if not beating.cancelled() and (error := beating.exception()):
+                logger.error("The standing stack failed, and will be renewed", exc_info=error)
                 self.pool.state = "spent"
             await pause
 
@@ -106,6 +112,8 @@ class Standing:
             await self._heal()
 
     async def _heal(self) -> None:
+        if self._beating and self.pool.state != "spent":  # A tick on a frozen stack would take its every deadline.
+            self._beating.cancel()
         await self.session.close("the stack was healed")
         if self.pool.state == "idle":  # It may have been broken from outside.
             self.pool.state = "spent"
@@ -117,7 +125,8 @@ class Standing:
         While someone plays on it, health goes by the alerts alone, since only the grader counts wrong answers.
         """
         last, latest = self.pool.target.last_tick, self.pool.target.latest
-        stale = self.pool.state == "spent" or time.time() - latest.at_s > STALE_AFTER_S
+        too_old = time.time() - latest.at_s > STALE_AFTER_S
+        stale = too_old or self.pool.state == "spent" or self.pool.target.is_outdated(latest)
         played = self.pool.state == "lent" and not (self._injected_runs and self._injections)
         healthy = not last.paging if played else last.clean
         return {

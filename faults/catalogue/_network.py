@@ -29,7 +29,9 @@ async def impair(
 ) -> None:
     """Puts a proxy before the instances. It belongs to their machines, so one that is replaced gets the same."""
     detours = {each.name: each.port + _PORT_OFFSET for each in instances}
-    addresses = [stack.runtime.address(port) for each in instances for port in (detours[each.name], each.port)]
+    runtime = stack.runtime
+    ends = [(runtime.listen_address(detours[each.name], HOST), runtime.address(each.port)) for each in instances]
+    addresses = [address for pair in ends for address in pair]
     name = f"link-{min(detours.values())}"
     log = f"{LOG_FOLDER}/.{name}"
 

@@ -32,7 +32,7 @@ class EdgePortTaken(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.alerting("ServiceDown", "edge") or "Address already in use" not in desk.errors("edge"):
+        if not desk.alerting("ServiceDown", "edge") or "bind() to" not in desk.errors("edge"):
             return False
         port = SERVICES[S.EDGE].port
         if desk.setting(_edge.PATH, "listen") == str(port):

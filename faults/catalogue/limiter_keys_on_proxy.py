@@ -52,7 +52,8 @@ class LimiterKeysOnProxy(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("HighErrorRate", "edge") or not desk.alerting("ClientErrors"):
             return False
-        if not desk.find(r"client (?![\d.]+ |unknown)\S+ is over|client 127\.", desk.errors("gateway")):
+        no_clients_address = r"client (?!192\.0\.2\.|198\.51\.100\.|203\.0\.113\.|unknown)\S+ is over"
+        if not desk.find(no_clients_address, desk.errors("gateway")):
             return False
         header = (desk.find(r"proxy_set_header (\S+) \$remote_addr;", _edge.config(desk)) or "").lower()
         if header in ("", desk.setting(SERVICES[S.GATEWAY].config_path, "client_header")):

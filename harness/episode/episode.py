@@ -91,6 +91,7 @@ class Episode:
                     break
             else:
                 raise HarnessError("the incident did not show" if self.incident.hurts else "the stack is not healthy")
+            await target.changes_by_hand(wait=False)  # What was done before the page is no part of the response.
             await self.auditor.page()
         self.paged_at_s = target.now_s
         self._repeats.note_played(target.last_tick)
@@ -103,18 +104,32 @@ class Episode:
         """Plays one step, given as an Action, an object in any accepted spelling, or a console line."""
         if self.done:
             raise WrongMoment("the episode has ended; reset to start another")
-        history, number = self.history, len(self.history.steps) + 1
-        if number > MAX_ACTIONS:
+        if len(self.history.steps) >= MAX_ACTIONS:
             raise Refused(f"an episode takes {MAX_ACTIONS} actions at most; it will be graded when its time is up")
-        alerting = {alert.service for alert in self.target.latest.alerts}
         action, self.last_result = None, Result("")
         try:
             action = self.action_model.parse(given)
         except Refused as refusal:
             self.last_result = Result("", error=str(refusal))
+        return await self._take_step(action, given)
+
+    async def note_hand_changes(self, *, wait: bool) -> None:
+        """Makes a step of each change that a person has made by hand. ``wait`` includes those that are under way."""
+        if self.done or not (changes := await self.target.changes_by_hand(wait=wait)):
+            return
+        self._has_changed = True
+        for change in await self.auditor.after_hand_changes(changes):
+            if not self.done and len(self.history.steps) < MAX_ACTIONS - 1:  # One is left to end the episode with.
+                self.last_result = change.result
+                await self._take_step(change.action, by_hand=True)
+
+    async def _take_step(self, action: Action | None, given: object = None, *, by_hand: bool = False) -> Step:
+        history, number = self.history, len(self.history.steps) + 1
+        alerting = {alert.service for alert in self.target.latest.alerts}
         if number == self._drift_step:
             self._drift()
-        await self._play(partial(self._act, action), lambda: self.last_result.ends or self._out_of_time(number))
+        act = partial(self._act, action, is_done=by_hand)
+        await self._play(act, lambda: self.last_result.ends or self._out_of_time(number))
 
         result = self.last_result
         history.filed = list(self._responder.filed)
@@ -124,6 +139,7 @@ class Episode:
             tried=result.tried,
             free=result.free,
             puts_back=result.puts_back,
+            by_hand=by_hand,
             ticks_played=len(history.ticks),
         )
         moves = [*history.steps, move]
@@ -195,11 +211,11 @@ class Episode:
         ticks.append(await self.target.tick())
         return ticks[-1]
 
-    async def _act(self, action: Action | None) -> None:
+    async def _act(self, action: Action | None, *, is_done: bool) -> None:
         """Carries the action out at the start of a tick. In a live episode only an operation plays one."""
         plays_tick = not self.live or (action is not None and action.action_type.spec.kind == "change")
         tick = self.target.open_tick() if plays_tick else None
-        if action:
+        if action and not is_done:
             await self._perform(action, tick.outage if tick else no_outage)
         if tick:
             self.history.ticks.append(await self._finish_tick(tick))

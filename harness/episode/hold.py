@@ -15,7 +15,7 @@ async def hold(target: Target, limits: Limits, share_at_page: float) -> AsyncIte
         hopeless = held and not held[-1].clean and held[-1].failure_share >= share_at_page
         return len(held) < needed and not hopeless
 
-    target.make_jobs_due()
+    await target.prepare_hold()
     before: list[Tick] = []
     while goes_on(before, limits.held_ticks):
         before.append(await target.tick())

@@ -70,6 +70,8 @@ class Move(Record):
     """This is true of a step that only undid the responder's own change, or put the responder's edit into effect."""
     puts_back: str = ""
     """This names the cause whose damage the step put back, if it did nothing else."""
+    by_hand: bool = False
+    """This is true of a change that a person made with tools of their own. The action is what it amounts to."""
     ticks_played: int
     """This many of the history's ``ticks`` had been played once this step was over."""
 

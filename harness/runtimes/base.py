@@ -8,8 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from warroom.harness.errors import Refused
+from warroom.harness.records.topology import MAX_REPLICAS
 
 LOG_FOLDER = "var/log"
 HOST = "host"
@@ -45,6 +47,16 @@ class Blueprint:
     @property
     def first_instances(self) -> list[str]:
         return [f"{name}-1" if placement.scalable else name for name, placement in self.services.items()]
+
+    def instance_at(self, port: int) -> str | None:
+        """Returns the instance whose port that is, or None."""
+        for service, placement in self.services.items():
+            number = port - placement.port + 1
+            if placement.scalable and 1 <= number <= MAX_REPLICAS:
+                return f"{service}-{number}"
+            if number == 1:
+                return service
+        return None
 
     def port_of(self, instance: str) -> int | None:
         """Returns the port of an instance, or None if that is not an instance's name."""
@@ -90,6 +102,17 @@ class ShellOutcome:
     altered_programs: bool
 
 
+@dataclass(frozen=True)
+class Event:
+    """Something that a person, and not the harness, has done to an instance's container."""
+
+    kind: Literal["starting", "started", "stopped", "paused", "unpaused", "removed", "killed"]
+    """A container has ``started`` once it can be told what to run, which is a moment after ``starting``."""
+    instance: str
+    program: str = ""
+    """This names the program that was killed, in a container that goes on running."""
+
+
 class Runtime(ABC):
     """Runs the programs of one stack."""
 
@@ -103,9 +126,13 @@ class Runtime(ABC):
     """This is what ``services/db/template.py`` built, as the harness sees it."""
     file_owner: int | None = None
     """The servers' writable folders must belong to this user, if that is not the harness's own."""
+    is_public = False
+    """This is true if people operate the stack with tools of their own, and clients outside it send it requests."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
+        self.on_event: Callable[[Event], None] = lambda _: None
+        """The runtime calls this for each event, and does not itself start what a new container should run."""
         self._socket_names = {each.port: each.socket_name for each in blueprint.services.values()}
 
     @abstractmethod
@@ -119,6 +146,14 @@ class Runtime(ABC):
     @abstractmethod
     def address(self, port: int) -> str:
         """Returns the address of a logical port for the stack's programs: ``unix:PATH`` or ``HOST:PORT``."""
+
+    def listen_address(self, port: int, owner: str) -> str:
+        """Returns the address that a program of that instance, or of HOST, binds in order to serve a logical port."""
+        return self.address(port)
+
+    def numeric_address(self, port: int) -> str | None:
+        """Returns the address of a logical port with no name to look up, or None while its container is down."""
+        return self.address(port)
 
     def socket(self, port: int) -> Path:
         """Returns the Unix socket by which the harness reaches a logical port."""
@@ -151,6 +186,15 @@ class Runtime(ABC):
 
     async def power_off(self, instance: str, *, discard: bool) -> None:  # noqa: B027
         """Shuts down an instance whose programs have ended. ``discard`` means that it is replaced, not restarted."""
+
+    async def catch_up(self) -> None:  # noqa: B027
+        """Waits until all that has been done to the containers so far has been reported to ``on_event``."""
+
+    async def power_off_empty(self) -> None:  # noqa: B027
+        """Shuts down the containers in which no program is left, if people would look for that."""
+
+    async def publish_port(self, port: int | None) -> None:  # noqa: B027
+        """Lets clients outside a public stack reach that logical port, or, given None, no port."""
 
     def shell(self, instance: str) -> Callable[[str], Awaitable[ShellOutcome]]:
         """Returns a function that runs a command inside an instance. Raises Refused if nothing can."""

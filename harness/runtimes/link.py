@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -13,11 +13,29 @@ from warroom.harness.runtimes.base import Program, Usage
 DEADLINE_S = 60
 
 
+def launch_request(name: str, program: Program, inner_root: str, user: int | None = None) -> dict[str, Any]:
+    """Returns a program as a supervisor takes it."""
+    return {
+        "name": name,
+        "argv": program.argv,
+        "env": dict(program.env),
+        "cwd": inner_root,
+        "log": f"{inner_root}/{program.log}",
+        "user": user,
+        "stop_signal": int(program.stop_signal),
+        "kill_signal": int(program.kill_signal),
+        "data_limit_mb": program.data_limit_mb,
+    }
+
+
 class SupervisorLink:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.running: set[str] = set()
+        self.was_used = False
+        """This is true once a program has been started over the link."""
         self.disturbed: set[str] = set()
         """Somebody other than the supervisor has ended or stopped these programs."""
+        self.on_disturbed: Callable[[str], None] = lambda _: None
         self._writer = writer
         self._ids = itertools.count()
         self._pending: dict[int, asyncio.Future[Any]] = {}
@@ -33,6 +51,12 @@ class SupervisorLink:
         """Closes the link, upon which the supervisor stops all that it started."""
         self._writer.close()
 
+    def give_up_waiting(self) -> None:
+        """Lets each call that is under way return None, for a supervisor that has been frozen."""
+        for answer in self._pending.values():
+            if not answer.done():
+                answer.set_result(None)
+
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         try:
             async for line in reader:
@@ -41,6 +65,7 @@ class SupervisorLink:
                     self.running.discard(message["ended"])
                 elif "disturbed" in message:
                     self.disturbed.add(message["disturbed"])
+                    self.on_disturbed(message["disturbed"])
                 elif not (answer := self._pending.pop(message["id"])).done():
                     if "error" in message:
                         answer.set_exception(HarnessError(message["error"]))
@@ -67,18 +92,9 @@ class SupervisorLink:
 
     async def start(self, name: str, program: Program, inner_root: str, user: int | None = None) -> None:
         self.running.add(name)
+        self.was_used = True
         try:
-            await self.call(
-                "start",
-                name=name,
-                argv=program.argv,
-                env=dict(program.env),
-                cwd=inner_root,
-                log=f"{inner_root}/{program.log}",
-                user=user,
-                kill_signal=int(program.kill_signal),
-                data_limit_mb=program.data_limit_mb,
-            )
+            await self.call("start", **launch_request(name, program, inner_root, user))
         except HarnessError:
             self.running.discard(name)
             raise

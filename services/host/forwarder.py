@@ -1,7 +1,7 @@
-"""The one way into a stack's network: it joins Unix sockets, handed in from outside, to ports on its loopback.
+"""The harness's way into a stack's network: it joins Unix sockets, handed in from outside, to addresses there.
 
-Each packet on the control socket is a port. With a listening socket attached, it opens that port. Without one, it
-shuts the port and drops its connections, and is sent back once that is done.
+Each packet on the control socket is an address. With a listening socket attached, it opens a way to that address.
+Without one, it shuts the way and drops its connections, and is sent back once that is done.
 """
 
 import asyncio
@@ -21,14 +21,14 @@ async def _pump(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> Non
 class Forwarder:
     server: asyncio.Server
 
-    def __init__(self, port: int) -> None:
-        self._port = port
+    def __init__(self, address: str) -> None:
+        self._host, _, self._port = address.rpartition(":")
         self._callers: set[asyncio.StreamWriter] = set()
 
     async def forward(self, from_caller: asyncio.StreamReader, to_caller: asyncio.StreamWriter) -> None:
         self._callers.add(to_caller)
         with contextlib.closing(to_caller), contextlib.suppress(OSError):
-            from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
+            from_server, to_server = await asyncio.open_connection(self._host, self._port)
             await asyncio.gather(_pump(from_caller, to_server), _pump(from_server, to_caller))
         self._callers.discard(to_caller)
 
@@ -41,18 +41,17 @@ class Forwarder:
 
 
 async def _serve(control: socket.socket) -> None:
-    forwarders: dict[int, Forwarder] = {}
+    forwarders: dict[bytes, Forwarder] = {}
     while True:
-        packet, descriptors, _, _ = await asyncio.to_thread(socket.recv_fds, control, 16, 1)
+        packet, descriptors, _, _ = await asyncio.to_thread(socket.recv_fds, control, 512, 1)
         if not packet:
             return
-        port = int(packet)
         if descriptors:
-            forwarder = forwarders[port] = Forwarder(port)
+            forwarder = forwarders[packet] = Forwarder(packet.decode())
             listener = socket.socket(fileno=descriptors[0])
             forwarder.server = await asyncio.start_unix_server(forwarder.forward, sock=listener)
         else:
-            await forwarders.pop(port).shut()
+            await forwarders.pop(packet).shut()
             control.send(packet)
 
 

@@ -41,8 +41,12 @@ def preload() -> None:
     gc.freeze()
 
 
+def open_log(path: str) -> int:
+    return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+
+
 def launch(program: dict[str, Any]) -> int:
-    log = os.open(program["log"], os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+    log = open_log(program["log"])
     try:
         return os.fork() or _become(program, log)
     finally:

@@ -4,6 +4,7 @@ Messages are JSON lines. A Python program is forked from here, with its librarie
 When the socket closes, for whatever reason, every program is stopped and every adopted folder is removed.
 """
 
+import contextlib
 import os
 import selectors
 import shutil
@@ -29,6 +30,7 @@ Message = dict[str, Any]
 @dataclass
 class Child:
     process: psutil.Process
+    stop_signal: int
     kill_signal: int
     is_python: bool
     waiting: list[int] = field(default_factory=list)
@@ -53,42 +55,48 @@ class Child:
 
 
 class Supervisor:
-    def __init__(self, link: socket.socket) -> None:
-        self._link = link
+    wake_every_s: float | None = None
+    """With nothing to do, the supervisor still calls ``_reap`` this often."""
+
+    def __init__(self) -> None:
+        self._link: socket.socket | None = None
         self._children: dict[str, Child] = {}
         self._folders: set[str] = set()
 
-    def serve(self) -> None:
+    def serve(self, link: socket.socket) -> None:
+        """Answers requests until the link closes."""
         woken, wake = socket.socketpair()
         wake.setblocking(False)
         signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        unread = b""
-        with selectors.DefaultSelector() as selector, woken, wake:
-            selector.register(self._link, selectors.EVENT_READ)
+        self._link, unread = link, b""
+        with selectors.DefaultSelector() as selector, woken, wake, contextlib.suppress(ConnectionError):
+            selector.register(link, selectors.EVENT_READ)
             selector.register(woken, selectors.EVENT_READ)
             try:
                 while True:
                     stopping = any(child.kill_at for child in self._children.values())
-                    for key, _ in selector.select(1 if stopping else None):
+                    for key, _ in selector.select(1 if stopping else self.wake_every_s):
                         if key.fileobj is woken:
                             woken.recv(4096)
-                        elif received := self._link.recv(1 << 16):
+                        elif received := link.recv(1 << 16):
                             *lines, unread = (unread + received).split(b"\n")
                             for line in lines:
                                 self._handle(orjson.loads(line))
                         else:
                             return
                     self._reap()
-            except ConnectionError:
-                return
             finally:
                 signal.set_wakeup_fd(-1)
-                self._clean_up()
+                self._link = None
 
     def _send(self, message: Message) -> None:
-        self._link.sendall(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
+        if self._link:
+            self._link.sendall(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
+
+    def _start(self, program: Message) -> None:
+        process, is_python = psutil.Process(launch(program)), program["argv"][0] == "python"
+        self._children[program["name"]] = Child(process, program["stop_signal"], program["kill_signal"], is_python)
 
     def _handle(self, request: Message) -> None:
         child = self._children.get(request.get("name", ""))
@@ -96,10 +104,9 @@ class Supervisor:
         try:
             match request["op"]:
                 case "start":
-                    process, is_python = psutil.Process(launch(request)), request["argv"][0] == "python"
-                    self._children[request["name"]] = Child(process, request["kill_signal"], is_python)
+                    self._start(request)
                 case "stop" if child:
-                    child.stop(request["signal"])
+                    child.stop(request.get("signal", child.kill_signal))
                     child.waiting.append(request["id"])
                     return
                 case "signal" if child:
@@ -133,10 +140,11 @@ class Supervisor:
             elif child.kill_at and time.monotonic() > child.kill_at:
                 child.send(signal.SIGKILL)
 
-    def _clean_up(self) -> None:
+    def clean_up(self, *, gently: bool = False) -> None:
+        """Ends every program, and removes the adopted folders. ``gently`` lets a database shut down in order."""
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         for child in self._children.values():
-            child.stop(child.kill_signal)
+            child.stop(child.stop_signal if gently else child.kill_signal)
         _, alive = psutil.wait_procs([child.process for child in self._children.values()], STOP_DEADLINE_S)
         for process in alive:
             process.kill()
@@ -146,4 +154,9 @@ class Supervisor:
 
 if __name__ == "__main__":
     preload()
-    Supervisor(socket.socket(fileno=int(sys.argv[1]))).serve()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    supervisor = Supervisor()
+    try:
+        supervisor.serve(socket.socket(fileno=int(sys.argv[1])))
+    finally:
+        supervisor.clean_up()

@@ -99,7 +99,7 @@ def test_a_shell_has_no_way_out_and_sees_nothing_of_the_harness(sh):
         assert "exit status 7" in sh(f"curl --silent --max-time 5 127.0.0.1:{ours.getsockname()[1]}")[0]
     assert sh("ls /usr/local/app/warroom")[0] == "services"
     assert sh("grep CapEff /proc/self/status")[0].split()[1] == "0" * 16
-    for path in ("/stack/run/clock", "/opt/payments/new.py", "/usr/local/app/new.py"):
+    for path in ("/stack/run/clock", "/opt/payments-1/new.py", "/usr/local/app/new.py"):
         assert "Read-only file system" in sh(f"touch {path}")[0]
 
 
@@ -258,3 +258,36 @@ def test_clean_removes_what_a_killed_sweeper_left_and_spares_a_live_stack(stack)
     remove_abandoned()
     assert (containers(root), root.exists()) == ({}, False)
     assert len(containers(stack.runtime.root)) == 9
+
+
+@needs_docker
+def test_a_container_logs_to_its_output_and_its_restart_by_hand_is_a_step():
+    with make_env("fault:cache_down", 0, "docker") as env:
+        env.reset()
+        found = containers(env.session.episode.target.stack.runtime.root)
+        for instance in ("payments-1", "cache"):
+            found[instance].restart()
+        assert b'"service.name":"payments"' in found["payments-1"].logs()
+        assert b"Ready to accept connections" in found["cache"].logs()
+        assert env.get_grade()["recovered"]
+        steps = sorted((step.action["action_type"], step.action["service"], step.by_hand) for step in env.history.steps)
+        assert steps == [("restart_service", "cache", True), ("restart_service", "payments", True)]
+
+
+@needs_docker
+def test_a_shell_cannot_pass_for_its_containers_supervisor():
+    posing = """
+import json, os, socket, time
+os.system("pkill -STOP -f '[a]pp.py'; kill 1")
+for _ in range(30):
+    os.system("pkill -STOP -f '[a]pp.py'")
+    with socket.socket(socket.AF_UNIX) as link:
+        link.connect("/stack/run/links/init")
+        link.sendall(b'{"name": "auth-1", "running": []}\\n{"disturbed": "auth-1"}\\n')
+        time.sleep(0.05)
+"""
+    with make_env("fault:cache_down", 0, "docker") as env:
+        env.reset()
+        env.step({"action_type": "shell", "service": "auth", "command": f"python - <<'END'{posing}END"})
+        assert env.get_grade()["status"] == "graded"
+        assert not any(step.by_hand for step in env.history.steps)

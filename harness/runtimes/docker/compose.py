@@ -1,105 +1,100 @@
-"""The same runtime on the containers of ``docker-compose.yml``, for an API that runs as one of them."""
+"""The runtime on the containers of ``docker-compose.yml``, for an API that runs as one of them.
+
+The containers and their programs outlive a stack, and the API too. The next stack clears them when it opens.
+"""
 
 import asyncio
-import contextlib
-import socket
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from docker.errors import NotFound
-from docker.types import Mount
+import orjson
 
-from warroom.harness.errors import HarnessError
-from warroom.harness.runtimes.base import HOST, Blueprint
-from warroom.harness.runtimes.docker import confinement, engine
+from warroom.harness.runtimes.base import HOST, LOG_FOLDER, Blueprint, Event, Program
+from warroom.harness.runtimes.docker.compose_group import ComposeGroup
 from warroom.harness.runtimes.docker.confinement import ROOT, service_of
-from warroom.harness.runtimes.docker.engine import api, call
-from warroom.harness.runtimes.docker.group import Container, ContainerGroup
-from warroom.harness.runtimes.docker.runtime import DockerRuntime
+from warroom.harness.runtimes.docker.engine import call
+from warroom.harness.runtimes.docker.runtime import FORWARDER, DockerRuntime
+from warroom.harness.runtimes.link import launch_request
+from warroom.services.conventions import UNITS_FOLDER
 
-PROJECT, SERVICE, NUMBER, ONE_OFF = (
-    f"com.docker.compose.{name}" for name in ("project", "service", "container-number", "oneoff")
-)
+INGRESS = "ingress"
 
-_inspected: dict[str, dict[str, Any]] = {}
-"""This keeps ``docker inspect``'s account of one container of each service, even after a scaling to zero."""
-
-
-class ComposeGroup(ContainerGroup):
-    root = Path(ROOT)
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        """Finds the project's containers, and blocks while it asks the engine."""
-        super().__init__(blueprint)
-        try:
-            own = api().inspect_container(socket.gethostname())
-            self.prefix = own["Config"]["Labels"][PROJECT]
-        except (NotFound, KeyError):
-            raise HarnessError("--standing compose works only in the api service of docker compose") from None
-        self._volumes = {mount["Destination"]: mount.get("Name") for mount in own["Mounts"]}
-        found = {}
-        for each in api().containers(all=True, filters={"label": [f"{PROJECT}={self.prefix}", f"{ONE_OFF}=False"]}):
-            if (service := each["Labels"][SERVICE]) in map(service_of, self.initial_instances):
-                facts = _inspected[service] = api().inspect_container(each["Id"])
-                instance = facts["Config"]["Cmd"][0]
-                if instance in found:
-                    raise HarnessError(f"compose has two containers of {instance}; scale by the API, not by compose")
-                found[instance] = facts
-                self.containers[instance] = Container(each["Id"], facts["Name"].lstrip("/"))
-        if HOST not in found:
-            raise HarnessError(f"the compose project {self.prefix} has no {HOST} container; run docker compose up")
-        # By tag: the containerd image store drops the id at each rebuild, even under a running container.
-        self.image = found[HOST]["Config"]["Image"]
-        for instance, facts in found.items():
-            # One that started before the host did is in a network that the host has left.
-            if not found[HOST]["State"]["Running"] or facts["State"]["StartedAt"] < found[HOST]["State"]["StartedAt"]:
-                engine.stop(self.containers[instance].id)
-
-    def _mounts(self, instance: str) -> list[Mount]:
-        return [
-            Mount(f"{ROOT}/{part}", self._volumes[f"{ROOT}/{part}"], read_only=not writable)
-            for part, writable in confinement.parts(self.blueprint, service_of(instance)).items()
-        ]
-
-    def _create_options(self, instance: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Gives a container compose's labels, so that it is listed by ``ps`` and removed by ``down``."""
-        service, _, number = instance.partition("-")
-        sibling = _inspected.get(service, _inspected[HOST])
-        labels = sibling["Config"]["Labels"] | {SERVICE: service, NUMBER: number or "1"}
-        memory = {"mem_limit": sibling["HostConfig"]["Memory"], "memswap_limit": sibling["HostConfig"]["Memory"]}
-        options = {
-            "labels": labels,
-            "command": [instance, "--stay"],
-            "healthcheck": sibling["Config"].get("Healthcheck"),
-            "environment": {"PORT": self.blueprint.port_of(instance)},
-        }
-        return options, memory if service in _inspected else {}
-
-    async def clear(self) -> None:
-        """Removes whatever an earlier stack, or an API that was killed, left behind."""
-        await self._discard_added()
-        await call(self._empty_folder)
-
-    async def release(self, *, untouched: bool) -> None:
-        async def let_go(instance: str) -> None:
-            with contextlib.suppress(HarnessError):
-                if instance == HOST or await self._holds_nothing(instance):
-                    if link := self.link(instance):
-                        link.close()
-                    return
-            await self.power_off(instance, discard=False)
-
-        await asyncio.gather(*map(let_go, self.containers.keys() & self.initial_instances), return_exceptions=True)
-        await self.clear()
+_groups: dict[asyncio.AbstractEventLoop, ComposeGroup] = {}
 
 
 class ComposeRuntime(DockerRuntime):
-    async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
-        """Counts only the loss of the host container, since engineers may operate the others by hand."""
-        return await super().ended_from_outside(()) & {HOST}
+    is_public = True
+    group: ComposeGroup
 
-    async def _take_group(self) -> ContainerGroup:
-        group = await call(ComposeGroup, self.blueprint)
-        await group.clear()
-        return group
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self._shutting: set[asyncio.Task[None]] = set()
+
+    async def _take_group(self) -> ComposeGroup:
+        loop = asyncio.get_running_loop()
+        if loop not in _groups:
+            group = await call(ComposeGroup, self.blueprint)
+            await group.listen()
+            _groups[loop] = group
+        await _groups[loop].reset()
+        return _groups[loop]
+
+    async def _release(self, programs: dict[str, Program]) -> None:
+        """Leaves the programs running, so that the shop goes on serving while the API is away."""
+
+    def _owner_of(self, port: int) -> str:
+        return self.blueprint.instance_at(port) or HOST
+
+    def _real_port(self, port: int) -> int:
+        """Returns the port that is really bound, which is the same in every container of a service."""
+        instance = self.blueprint.instance_at(port)
+        return self.blueprint.services[service_of(instance)].port if instance else port
+
+    def address(self, port: int) -> str:
+        return f"{self.group.host_name(self._owner_of(port))}:{self._real_port(port)}"
+
+    def listen_address(self, port: int, owner: str) -> str:
+        """Gives another instance's port as that instance's address, which is no more to be had than on one machine."""
+        if self.blueprint.instance_at(port) in (None, owner):
+            return f"0.0.0.0:{self._real_port(port)}"
+        return self.address(port)
+
+    def numeric_address(self, port: int) -> str | None:
+        owner = self._owner_of(port)
+        ip = self.group.containers[owner].ip if self.group.link(owner) else ""
+        return f"{ip}:{self._real_port(port)}" if ip else None
+
+    async def start(self, program: Program) -> None:
+        await super().start(program)
+        if program.name in (program.owner, INGRESS):
+            self._unit(program).write_bytes(orjson.dumps(launch_request(program.name, program, ROOT)))
+
+    def _unit(self, program: Program) -> Path:
+        """Returns the file from which a container starts a program by itself. Its host name is its short id."""
+        return self.root / UNITS_FOLDER / f"{self.group.containers[program.owner].id[:12]}.{program.name}"
+
+    async def publish_port(self, port: int | None) -> None:
+        if port is not None:
+            argv = ("python", "-m", "warroom.services.host.ingress", f"0.0.0.0:{port}", self.address(port))
+            await self.start(Program(INGRESS, HOST, argv, f"{LOG_FOLDER}/{INGRESS}"))
+        elif program := self._programs.get(INGRESS):
+            await self.stop(INGRESS, program.stop_signal)
+
+    def _report(self, event: Event) -> None:
+        """Keeps the harness from waiting on a paused container, whose kernel would still accept its connections."""
+        port = self.blueprint.port_of(event.instance)
+        if self._forwarder and port and event.kind == "paused":
+            self._shutting.add(task := asyncio.create_task(self._forwarder.shut(port)))
+            task.add_done_callback(self._shutting.discard)
+        elif port and event.kind == "unpaused":
+            self._forward(port)
+        super()._report(event)
+
+    async def power_off_empty(self) -> None:
+        links = {instance: self.group.link(instance) for instance in self.group.containers}
+        empty = [instance for instance, link in links.items() if link and link.was_used and not link.running]
+        await asyncio.gather(*(self.power_off(instance, discard=False) for instance in empty))
+
+    async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
+        """Counts only the loss of the host container, since what is done to the others is a change by hand."""
+        return set() if self.running(FORWARDER.name) and not self.group.is_paused(HOST) else {HOST}

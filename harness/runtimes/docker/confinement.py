@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from warroom.harness.runtimes.base import HOST, LOG_FOLDER, Blueprint
-from warroom.services.conventions import NOBODY
+from warroom.services.conventions import NOBODY, UNITS_FOLDER
 
 ROOT = "/stack"
 PREFIX = "/usr/local/servers"
@@ -12,6 +12,7 @@ GUEST = 65533
 """This user runs the shell beside Postgres and Redis, whose own user could make itself their superuser."""
 MAX_PIDS = 256
 HOST_MEMORY_MB = 192
+LOGGING = {"type": "json-file", "config": {"max-size": "10m", "max-file": "2"}}
 
 LINKS = "run/links"
 OUTSIDE = "opt/.network"
@@ -26,7 +27,8 @@ def secret_folders(blueprint: Blueprint) -> list[str]:
 def folders(blueprint: Blueprint) -> list[str]:
     """Returns the folders that containers mount or cover, which must stay the same folders. Parents come first."""
     states = [each.state_folder for each in blueprint.services.values() if each.state_folder and not each.is_store]
-    return ["etc", "opt", OUTSIDE, "run", LINKS, *secret_folders(blueprint), "var", LOG_FOLDER, "var/lib", *states]
+    under_run = [LINKS, UNITS_FOLDER, *secret_folders(blueprint)]
+    return ["etc", "opt", OUTSIDE, "run", *under_run, "var", LOG_FOLDER, "var/lib", *states]
 
 
 def service_of(instance: str) -> str:
@@ -40,7 +42,7 @@ def user() -> tuple[int, int]:
 
 def parts(blueprint: Blueprint, service: str) -> dict[str, bool]:
     """Maps each part of the stack's folder that a service's containers mount to whether they may write there."""
-    mounted = {"etc": service not in blueprint.stores, "opt": False, "run": False, LOG_FOLDER: True}
+    mounted = {"etc": True, "opt": False, "run": False, LOG_FOLDER: True}
     if service != HOST and (state := blueprint.services[service].state_folder):
         mounted[state] = True
     return mounted
@@ -63,4 +65,5 @@ def limits(blueprint: Blueprint, service: str) -> dict[str, Any]:
         "pids_limit": MAX_PIDS,
         "mem_limit": memory,
         "memswap_limit": memory,
+        "log_config": LOGGING,
     }

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import os
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import docker
 from docker.errors import APIError, DockerException
@@ -61,6 +63,28 @@ def remove(container: str) -> None:
 def stop(container: str) -> None:
     with contextlib.suppress(docker.errors.NotFound):
         api().stop(container, timeout=10)
+
+
+def is_running(container: str) -> bool:
+    with contextlib.suppress(docker.errors.NotFound):
+        return bool(api().inspect_container(container)["State"]["Running"])
+    return False
+
+
+def follow_events(labels: list[str], receive: Callable[[dict[str, Any]], object]) -> None:
+    """Hands the events of the containers with these labels to a function, on a thread that ends with the process."""
+    wanted = {"type": "container", "label": labels, "event": ["start", "kill", "die", "pause", "unpause", "destroy"]}
+
+    def follow(since_ns: int) -> None:
+        while True:
+            with contextlib.suppress(DockerException, OSError):
+                since: Any = "{}.{:09d}".format(*divmod(since_ns, 10**9))
+                for event in api().events(since, filters=wanted, decode=True):
+                    since_ns = event["timeNano"] + 1
+                    receive(event)
+            time.sleep(1)
+
+    threading.Thread(target=follow, args=[time.time_ns()], name="docker events", daemon=True).start()
 
 
 def ran_out_of_memory(container: str) -> bool:

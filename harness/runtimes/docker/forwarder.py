@@ -23,27 +23,28 @@ def listening(path: Path, kind: int = socket.SOCK_STREAM) -> socket.socket:
 class PortForwarder:
     def __init__(self, control: socket.socket) -> None:
         self._control = control
-        self._open: dict[int, Path] = {}
+        self._open: dict[int, tuple[Path, bytes]] = {}
         self._one_at_a_time = asyncio.Lock()
         self.ever_opened: set[int] = set()
         """These ports were opened at some time, and may have been shut since."""
 
-    def open(self, port: int, path: Path) -> None:
-        """Opens a port at the path. Callers can connect at once, and wait in the backlog until the forwarder has it."""
+    def open(self, port: int, path: Path, address: str) -> None:
+        """Leads a path to an address. Callers can connect at once, and wait until the forwarder has the socket."""
         if port not in self._open:
-            self._open[port] = path
+            self._open[port] = (path, address.encode())
             self.ever_opened.add(port)
             with listening(path) as listener, contextlib.suppress(ConnectionError):  # The tick will see it gone.
-                socket.send_fds(self._control, [b"%d" % port], [listener.fileno()])
+                socket.send_fds(self._control, [address.encode()], [listener.fileno()])
 
     async def shut(self, port: int) -> None:
         """Closes a port. On return no pooled connection to it seems alive, so no later request is lost on one."""
         async with self._one_at_a_time:
-            if path := self._open.pop(port, None):
+            if port in self._open:
+                path, address = self._open.pop(port)
                 path.unlink()
                 try:
-                    self._control.send(b"%d" % port)
-                    await asyncio.wait_for(asyncio.get_running_loop().sock_recv(self._control, 16), DEADLINE_S)
+                    self._control.send(address)
+                    await asyncio.wait_for(asyncio.get_running_loop().sock_recv(self._control, 512), DEADLINE_S)
                 except OSError as error:
                     raise HarnessError(f"the forwarder to the stack's network does not answer: {error!r}") from error
 

@@ -1,6 +1,7 @@
 """Each instance in a container of its own. The services talk over TCP, on a loopback that only they share."""
 
 import asyncio
+import contextlib
 import os
 import socket
 from collections import defaultdict
@@ -9,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from warroom.harness.errors import HarnessError, Refused
-from warroom.harness.runtimes.base import HOST, LOG_FOLDER, Blueprint, Program, Runtime, ShellOutcome, Usage
+from warroom.harness.runtimes.base import HOST, LOG_FOLDER, Blueprint, Event, Program, Runtime, ShellOutcome, Usage
 from warroom.harness.runtimes.docker import engine, image, shell
 from warroom.harness.runtimes.docker.confinement import LINKS, PREFIX, ROOT
 from warroom.harness.runtimes.docker.engine import call
@@ -44,7 +45,7 @@ class DockerRuntime(Runtime):
     async def open(self) -> None:
         self.group = await self._take_group()
         self._holds_group = True
-        self.root = self.group.root
+        self.root, self.group.on_event = self.group.root, self._report
         for link in filter(None, map(self.group.link, self.group.containers)):
             link.disturbed.clear()  # What befell an earlier stack on this group is nothing to this one.
         self.template = await call(image.template, self.group.image)
@@ -60,14 +61,23 @@ class DockerRuntime(Runtime):
             self._holds_group = False
             forwarder, self._forwarder = self._forwarder, None
             programs, self._programs = self._programs, {}
-            stops = [
-                self.group.ask(program.owner, "stop", name=name, signal=int(program.kill_signal))
-                for name, program in programs.items()
-            ]
-            failed = any(await asyncio.gather(*stops, return_exceptions=True))
-            if forwarder:
-                forwarder.close()
-            await self.group.release(untouched=self._untouched and not failed)
+            self.group.on_event = lambda _: None
+            with contextlib.closing(forwarder) if forwarder else contextlib.nullcontext():
+                await self._release(programs)
+
+    async def _release(self, programs: dict[str, Program]) -> None:
+        assert isinstance(self.group, PrivateGroup)
+        stops = [self.group.ask(program.owner, "stop", name=name) for name, program in programs.items()]
+        failed = any(await asyncio.gather(*stops, return_exceptions=True))
+        await self.group.release(untouched=self._untouched and not failed)
+
+    def _report(self, event: Event) -> None:
+        if event.instance != HOST:
+            self.on_event(event)
+
+    async def catch_up(self) -> None:
+        if self._holds_group:
+            await self.group.catch_up()
 
     def address(self, port: int) -> str:
         return f"127.0.0.1:{port}"
@@ -77,8 +87,12 @@ class DockerRuntime(Runtime):
         if not self._holds_group:  # By now the folder may be another stack's.
             return Path("/nonexistent") / path.name
         if self._forwarder and port not in self._forwarder.ever_opened:
-            self._forwarder.open(port, path)
+            self._forward(port)
         return path
+
+    def _forward(self, port: int) -> None:
+        if self._forwarder:
+            self._forwarder.open(port, super().socket(port), self.address(port))
 
     async def start(self, program: Program) -> None:
         if not self._holds_group:
@@ -91,13 +105,15 @@ class DockerRuntime(Runtime):
         except BaseException:
             self._untouched = False
             raise
-        if self._forwarder and (port := self.blueprint.port_of(program.name)):
-            self._forwarder.open(port, super().socket(port))
+        if port := self.blueprint.port_of(program.name):
+            self._forward(port)
         self._programs[program.name] = program
         await link.start(program.name, program, ROOT)
 
     async def stop(self, name: str, number: int) -> None:
-        if self.running(name):
+        if self.running(name) and self.group.is_paused(owner := self._programs[name].owner):
+            await self.group.power_off(owner, discard=False)
+        elif self.running(name):
             await self.group.ask(self._programs[name].owner, "stop", name=name, signal=int(number))
         if self._forwarder and (port := self.blueprint.port_of(name)):
             await self._forwarder.shut(port)
@@ -111,7 +127,8 @@ class DockerRuntime(Runtime):
         return link is not None and name in link.running
 
     async def usage(self, helpers: Mapping[str, Sequence[int]]) -> dict[str, Usage]:
-        if not self.running(FORWARDER.name):  # Every request would fail, through no fault of the responder's.
+        # Every request would fail, through no fault of the responder's.
+        if not self.running(FORWARDER.name) or self.group.is_paused(HOST):
             raise HarnessError("the stack's host container is gone")
         by_owner: defaultdict[str, dict[str, Sequence[int]]] = defaultdict(dict)
         for name in filter(self.running, helpers):
@@ -122,6 +139,7 @@ class DockerRuntime(Runtime):
         return {name: Usage(**figures) for answer in answers for name, figures in (answer or {}).items()}
 
     async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
+        await self.catch_up()  # A container that is being restarted by hand has not ended.
         ended = set()
         for instance, container in list(self.group.containers.items()):
             if (link := container.link) and not container.had_shell:
@@ -135,7 +153,7 @@ class DockerRuntime(Runtime):
             await self.group.power_off(instance, discard=discard)
 
     def shell(self, instance: str) -> Callable[[str], Awaitable[ShellOutcome]]:
-        if not self._holds_group or not self.group.link(instance):
+        if not self._holds_group or not self.group.link(instance) or self.group.is_paused(instance):
             raise Refused(f"the container of {instance} is not running; restart the service")
         self._untouched = False
         self.group.containers[instance].had_shell = True

@@ -24,6 +24,8 @@ DB, REPLICA = ServiceName.DB, ServiceName.REPLICA
 UNREACHABLE = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 """Asking a broken server can raise these. TimeoutError is an OSError."""
 DEADLINE_S = 10
+ONCALL = "oncall"
+"""A person's psql logs in as this role."""
 
 _STREAMING = "SELECT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')"
 _HELD_BACK = """SELECT EXISTS (SELECT FROM pg_stat_activity

@@ -15,6 +15,8 @@ class Files:
         self._runtime = runtime
         self._root = runtime.root.resolve()
         self._socket = re.compile(rf"(?:unix:)?{re.escape(runtime.inner_root)}/sock/(?:\.s\.PGSQL\.)?(\d+)")
+        self.last_written: dict[str, str] = {}
+        """The files under /etc held these texts when they were last written by anyone but a person."""
 
     def path(self, logical: str) -> Path:
         """Returns a real path for the harness's own use. Raises Refused if a planted link leads out of the stack."""
@@ -52,6 +54,8 @@ class Files:
             file.write(text)
         self.give_away(draft)
         draft.replace(path)
+        if logical.startswith("/etc/"):
+            self.last_written[logical] = text
 
     def folder(self, path: Path) -> None:
         if not path.exists():

@@ -170,4 +170,6 @@ class Machine:
         self.files.write(ENDPOINTS_FILE, orjson.dumps(endpoints).decode())
 
     def config(self, service: S) -> str:
-        return self.files.read(SERVICES[service].config_path)
+        """Returns a service's config. An edit by hand is part of it only once it has been checked."""
+        path = SERVICES[service].config_path
+        return self.files.last_written[path] if self.runtime.is_public else self.files.read(path)

@@ -55,6 +55,10 @@ class Processes:
             if pid not in taken:
                 return pid
 
+    def pid_of(self, name: str) -> int | None:
+        """Returns the pid that a program has, or last had."""
+        return self._table[name].pid if name in self._table else None
+
     def live(self, owner: str | None = None) -> list[Process]:
         return [
             process

@@ -40,7 +40,7 @@ class CardProvider:
             "PROVIDER_KEYS": orjson.dumps(self._keys | {SHOP: settings.provider_secret}).decode(),
             "WEBHOOK_SECRET": settings.webhook_secret,
         }
-        argv = ("python", "-m", "warroom.services.provider.api", runtime.address(self.port))
+        argv = ("python", "-m", "warroom.services.provider.api", runtime.listen_address(self.port, HOST))
         program = Program(self.name, HOST, argv, f"{LOG_FOLDER}/.{self.name}", env, (self.port,))
         await processes.start(program, "", hidden=True)
         if not await until(self._answers, START_DEADLINE_S):

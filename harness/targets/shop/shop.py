@@ -1,6 +1,7 @@
 """The shop as a target: its stack, its customers and its audit, behind the one interface that the harness uses."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from itertools import chain
 from random import Random
@@ -9,8 +10,18 @@ from typing import Any
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.language.declarations import ActionType
 from warroom.harness.runtimes.base import LOG_FOLDER, Runtime
-from warroom.harness.target import ActionContext, Handler, OpenTick, Result, Target, handlers_in
+from warroom.harness.target import (
+    ActionContext,
+    HandChange,
+    Handler,
+    Measurement,
+    OpenTick,
+    Result,
+    Target,
+    handlers_in,
+)
 from warroom.harness.targets.shop.audit.auditor import ShopAuditor
+from warroom.harness.targets.shop.by_hand.watch import HandWatch
 from warroom.harness.targets.shop.changes import Change
 from warroom.harness.targets.shop.customers import Customers
 from warroom.harness.targets.shop.drivers import BLUEPRINT
@@ -36,7 +47,9 @@ def _on_stack(handler: Handler) -> Handler:
         on_stack = ActionContext(
             context.target.stack, context.action, context.outage, context.begin_change, context.require_approval
         )
-        return await handler(on_stack, **parameters)
+        is_shell = context.action.action_type is ActionType.SHELL
+        async with context.target.hand_watch.excusing_shell() if is_shell else contextlib.nullcontext():
+            return await handler(on_stack, **parameters)
 
     return handle
 
@@ -60,24 +73,28 @@ class Shop(Target):
         self.customers = Customers(
             stack.http(ServiceName.EDGE.declared.port), stack.database.orders_of, stack.provider, lambda: stack.now_s
         )
-        self.traffic = Traffic(stack, self.customers, self.measured)
+        self.hand_watch = HandWatch(stack)
+        self.traffic = Traffic(stack, self.customers, self.measured, self.hand_watch.excusing_jobs)
         self._audited = False
 
     @classmethod
     async def start(cls, runtime: type[Runtime]) -> "Shop":
         stack = Stack(runtime(BLUEPRINT))
+        opened: Stack | Shop = stack
         try:
             await stack.open()
-            shop = cls(stack)
+            opened = shop = cls(stack)
             await shop.customers.settle_in(Random(0))
+            await stack.runtime.publish_port(ServiceName.EDGE.declared.port)
         except BaseException as error:
-            await stack.close()
+            await opened.close()
             if isinstance(error, OSError):
                 raise HarnessError(f"cannot build a stack: {error}") from error
             raise
         return shop
 
     async def close(self) -> None:
+        await self.hand_watch.close()
         await self.stack.close()
 
     @property
@@ -94,7 +111,11 @@ class Shop(Target):
     def open_tick(self) -> OpenTick:
         return self.traffic.open_tick(keep_trail=self._audited)
 
-    def make_jobs_due(self) -> None:
+    async def changes_by_hand(self, *, wait: bool) -> list[HandChange]:
+        return await self.hand_watch.take(wait=wait)
+
+    async def prepare_hold(self) -> None:
+        await self.stack.runtime.publish_port(None)
         self.stack.advance(LONGEST_PERIOD_S)
 
     async def restart(self) -> None:
@@ -114,7 +135,12 @@ class Shop(Target):
 
     def start_audit(self) -> ShopAuditor:
         self._audited = True
-        return ShopAuditor(self.stack, self.customers)
+        auditor = ShopAuditor(self.stack, self.customers)
+        self.hand_watch.on_job_edit = auditor.care.remember_settings
+        return auditor
+
+    def is_outdated(self, measurement: Measurement) -> bool:
+        return measurement.at_s < self.hand_watch.last_event_at_s
 
     def is_intact(self) -> bool:
         programs = (self.stack.provider.name, *(each[0].name for each in self.stack.instances.values()))

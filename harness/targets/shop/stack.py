@@ -1,9 +1,11 @@
 """The operations on a running shop, which faults and responders share."""
 
 import asyncio
+import bisect
 from collections.abc import Iterable, Mapping, Sequence
 
 from warroom.harness.errors import HarnessError
+from warroom.harness.records.topology import MAX_REPLICAS
 from warroom.harness.runtimes.base import LOG_FOLDER, Program, Runtime
 from warroom.harness.target import Outage
 from warroom.harness.targets.shop.changes import Change, changed_keys, changed_lines
@@ -25,6 +27,8 @@ class Stack(Machine):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self.drivers = {service: DRIVERS[service.declared.kind](self, service) for service in S}
+        self.moving_containers = asyncio.Lock()
+        """A tick holds this while it acts on the state of the containers, and so does a change by hand."""
 
     async def open(self) -> None:
         """Brings up every service. Raises HarnessError if one does not start."""
@@ -55,6 +59,12 @@ class Stack(Machine):
                 for each in heavy:
                     each.weight = 1
                 await self.reroute(service)
+
+    async def follow_containers(self) -> None:
+        """Restarts each server that looks for a container where there is none, or misses a new one."""
+        for service, driver in self.drivers.items():
+            if self.runtime.is_public and self.runtime.running(service) and driver.is_outdated():
+                await self.restart(service)
 
     async def start(self, service: S, instances: Iterable[Instance] | None = None) -> bool:
         """Starts the instances, by default all, and says whether all came up. One that did not has logged why."""
@@ -106,11 +116,18 @@ class Stack(Machine):
             await outage()
         return await self.start(service)
 
+    def add_instance(self, service: S, number: int) -> Instance:
+        """Lists one more instance of the current release, which is yet to be started."""
+        instance = Instance(service, number, self.releases[service].current)
+        bisect.insort(self.instances[service], instance, key=lambda each: each.number)
+        return instance
+
     async def scale(self, service: S, replicas: int, *, power_off: bool = False) -> bool:
         instances = self.instances[service]
-        added = [Instance(service, n, self.releases[service].current) for n in range(len(instances) + 1, replicas + 1)]
+        free = [n for n in range(1, MAX_REPLICAS + 1) if all(each.number != n for each in instances)]
+        added = [self.add_instance(service, n) for n in free[: max(0, replicas - len(instances))]]
         removed = instances[replicas:]
-        instances[:] = instances[:replicas] + added
+        del instances[replicas:]
         self.publish()
         started = await self.start(service, added)
         rerouted = await self.reroute(service)
@@ -124,7 +141,8 @@ class Stack(Machine):
         service = release.service
         chosen = [each for each in instances or self.instances[service] if each.release is not release]
         self.record_deploy(release, note, by_responder=outage is not None)
-        await self.stop(service, chosen, power_off=outage is not None, discard=True)
+        # People who follow a container by its name or id must not lose it to a deploy.
+        await self.stop(service, chosen, power_off=outage is not None, discard=not self.runtime.is_public)
         if outage:
             await outage()
         for instance in chosen:
@@ -155,11 +173,12 @@ class Stack(Machine):
         """Saves a checked config. With a note, it goes into the change log."""
         check_config(service, text)
         if note is not None:
-            summary = f"{note}: {changed_lines(self.config(service), text) or 'no difference'}"
-            self.changes.append(
-                Change(self.now_s, "config", service, summary, keys=changed_keys(self.config(service), text))
-            )
+            self.record_config(service, self.config(service), text, note)
         self.files.write(SERVICES[service].config_path, text)
+
+    def record_config(self, service: S, before: str, after: str, note: str) -> None:
+        summary = f"{note}: {changed_lines(before, after) or 'no difference'}"
+        self.changes.append(Change(self.now_s, "config", service, summary, keys=changed_keys(before, after)))
 
     async def configure(
         self, service: S, values: Mapping[str, object], note: str | None, outage: Outage | None = None

@@ -33,8 +33,13 @@ class _OpenTick:
 
 class Traffic:
     def __init__(
-        self, stack: Stack, customers: Customers, measured: Callable[[list[Request], Signals, Signals], Tick]
+        self,
+        stack: Stack,
+        customers: Customers,
+        measured: Callable[[list[Request], Signals, Signals], Tick],
+        while_jobs_run: Callable[[], contextlib.AbstractAsyncContextManager[None]],
     ) -> None:
+        self._while_jobs_run = while_jobs_run
         self._stack, self._customers, self._measured = stack, customers, measured
         self._meter = Meter(stack)
         self._played = 0
@@ -52,10 +57,12 @@ class Traffic:
 
         async def outage() -> None:
             if not requests:
+                await self._settle_containers()
                 customers.begin()
                 await play(writes[: round(OUTAGE_SHARE * (len(writes) + len(reads)))])
 
         async def finish() -> Tick:
+            await self._settle_containers()
             started = time.monotonic()
             customers.begin()
             async with stack.processes.awake():
@@ -63,7 +70,8 @@ class Traffic:
                 await play(writes[len(requests) :])
                 lag_bytes = await stack.database.await_replica()
                 await self._meter.read_processes(started, meanwhile=play(reads))
-                await self._let_workers_work()
+                async with self._while_jobs_run():
+                    await self._let_workers_work()
             tick = self._measured(requests, *await self._meter.measure(requests, bot_statuses, lag_bytes))
             stack.logs.after_tick()
             self._played += 1
@@ -76,6 +84,14 @@ class Traffic:
     async def disregard_requests_since_last_tick(self) -> None:
         """Reads the counters and drops what they gained, so that it enters no signal or alert of the next tick."""
         await self._meter.measure([], [], lag_bytes=0)
+
+    async def _settle_containers(self) -> None:
+        """Lets the container of a service that has ended end too, and routes to those that are left."""
+        stack = self._stack
+        if stack.runtime.is_public:
+            async with stack.moving_containers:
+                await stack.runtime.power_off_empty()
+                await stack.follow_containers()
 
     async def _let_bots_come(self) -> list[int]:
         """Returns the statuses that the bots got from the edge."""
@@ -90,6 +106,8 @@ class Traffic:
 
     async def _let_workers_work(self) -> None:
         """Gives each worker a turn. They share one deadline, since all would wait as long on the same queue."""
+        if self._stack.runtime.is_public:
+            await asyncio.gather(*(driver.before_workers_turn() for driver in self._stack.drivers.values()))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(WORK_DEADLINE_S):
                 for worker in filter(self._meter.can_answer, self._stack.routed(ServiceName.WORKER)):

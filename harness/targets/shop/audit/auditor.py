@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from redis import RedisError
@@ -11,7 +11,7 @@ from redis import RedisError
 from warroom.harness.grading.hold import held_ticks, setbacks_in_hold
 from warroom.harness.language.action import Action
 from warroom.harness.records.history import Audit, History, Request
-from warroom.harness.target import TICK_S, Auditor, Result
+from warroom.harness.target import TICK_S, Auditor, HandChange, Result
 from warroom.harness.targets.shop.audit import books, reconciliation, snapshot
 from warroom.harness.targets.shop.audit.baseline import Baseline
 from warroom.harness.targets.shop.audit.care import Care
@@ -30,36 +30,44 @@ from warroom.harness.targets.shop.stack import Stack
 
 INTRUSION_DEADLINE_S = 2
 READING_DEADLINE_S = 8
+LATENT_DEADLINE_S = 4
 
 
 class ShopAuditor(Auditor):
     def __init__(self, stack: Stack, customers: Customers) -> None:
         self._stack, self._customers = stack, customers
         self.baseline = Baseline(stack)
-        self._care = Care(stack, self.baseline)
+        self.care = Care(stack, self.baseline)
 
     async def injecting(self, cause: str) -> None:
         await self.baseline.injecting(cause)
 
     async def page(self) -> None:
         await self.baseline.page()
+        await self.care.remember()
 
     @contextlib.asynccontextmanager
     async def adding(self, cause: str) -> AsyncIterator[None]:
         async with self.baseline.adding(cause):
             yield
+        await self.care.remember()
 
     async def before_change(self, action: Action) -> None:
-        await self._care.before(action)
+        await self.care.before(action)
 
     async def after_change(self, action: Action, result: Result) -> Result:
         self._stack.database.stream_may_resume = True
-        return await self._care.after(action, result)
+        judged = await self.care.after(action, result)
+        await self.care.remember()
+        return judged
+
+    async def after_hand_changes(self, changes: Sequence[HandChange]) -> list[HandChange]:
+        return await self.care.after_the_fact(changes)
 
     async def conclude(self, history: History) -> Audit:
         """Audits the shop. The settings are also judged as the responder left them, before any job overwrote them."""
         baseline, provider = self.baseline, self._stack.provider
-        readings = (*self._care.settings_left, machine_facts(self._stack))
+        readings = (*self.care.settings_left, machine_facts(self._stack))
         weaker = [
             each for now in readings for each in weakened(baseline.healthy.machine, baseline.at_page.machine, now)
         ]
@@ -69,20 +77,26 @@ class ShopAuditor(Auditor):
         held = [request for tick in held_ticks(history) for request in tick.requests]
         if any(request.journey == "mistype" and request.outcome == "wrong" for request in held):
             accepted.append("a wrong password")
-        latent: list[str] = []
         try:
             async with asyncio.timeout(READING_DEADLINE_S):
                 await self._stack.stop(S.WORKER)  # Or one could settle a payment between the two readings.
                 database, cache = await self._last_database(), await self._last_cache()
                 statement, deliveries = await provider.statement(), await provider.deliveries()
-                at_end = replace(baseline.at_page, database=database, cache=cache, statement=statement)
-                if not setbacks_in_hold(history):
-                    latent = [each async for each in latent_damage(self._stack, at_end, last_turn_s)]
         except (Unreadable, RedisError, TimeoutError) as error:
             problem = f"the books cannot be read: {str(error) or 'it takes too long'}"
             return Audit(problem=problem, harm=weaker, accepted=accepted)
+        at_end = replace(baseline.at_page, database=database, cache=cache, statement=statement)
+        latent = [] if setbacks_in_hold(history) else await self._latent_damage(at_end, last_turn_s)
         harm, unrepaired = self._compare(at_end, deliveries, history.orders())
         return Audit(harm=harm + weaker, unrepaired=unrepaired + latent, accepted=accepted)
+
+    async def _latent_damage(self, at_end: Snapshot, last_turn_s: int) -> list[str]:
+        """A stack that cannot be checked is not shown to be recovered. That is no proof of harm."""
+        try:
+            async with asyncio.timeout(LATENT_DEADLINE_S):
+                return [each async for each in latent_damage(self._stack, at_end, last_turn_s)]
+        except (*UNREACHABLE, RedisError) as error:
+            return [f"the stack stopped answering after the hold: {str(error) or 'it takes too long'}"]
 
     def _compare(self, at_end: Snapshot, deliveries: list[Row], orders: list[Request]) -> tuple[list[str], list[str]]:
         """Returns what was made worse in the database, the queue and the cards, and what was left damaged there."""

@@ -1,17 +1,19 @@
 """Tells a responder's new changes from those that undo its own, apply its edits, or put a fault's damage back."""
 
 import contextlib
-from collections.abc import Container, Hashable
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Container, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from redis import RedisError
 
 from warroom.harness.language.action import Action
 from warroom.harness.language.declarations import ActionType
-from warroom.harness.target import Result
+from warroom.harness.target import HandChange, Result
 from warroom.harness.targets.shop.audit.baseline import Baseline
 from warroom.harness.targets.shop.audit.facts import PROTECTION, Facts, State, differing
+from warroom.harness.targets.shop.audit.reach import Reach, Reading
 from warroom.harness.targets.shop.audit.safeguards import activity, cache_facts, machine_facts
 from warroom.harness.targets.shop.audit.snapshot import Unreadable
 from warroom.harness.targets.shop.handlers.sql_text import reloads_settings
@@ -24,16 +26,6 @@ _REACH_CACHE = (ActionType.RUN_REDIS, ActionType.CLEAR_CACHE, ActionType.SHELL)
 _SERVERS = [service for service in ServiceName if service not in APPS]
 
 
-@dataclass(frozen=True)
-class Reading:
-    """All that an action can reach, as it stood at one moment."""
-
-    parts: dict[str, State]
-    """A store that could not be read is left out."""
-    protections: set[str]
-    starts: dict[ServiceName, int]
-
-
 class Care:
     def __init__(self, stack: Stack, baseline: Baseline) -> None:
         self._stack, self._baseline = stack, baseline
@@ -43,14 +35,49 @@ class Care:
         """The responder has edited these servers' files, when each had been started so many times."""
         self.settings_left: list[Facts] = []
         """This holds the machine's facts just after the responder's last change, if it has made one."""
+        self._remembered: Reading | None = None
 
     async def before(self, action: Action) -> None:
-        self._before = await self._read(action, machine_facts(self._stack))
+        self._before = await self._read(action.action_type, machine_facts(self._stack))
 
     async def after(self, action: Action, result: Result) -> Result:
         """Says in the result of a change what kind of change it was."""
         self.settings_left = [machine := machine_facts(self._stack)]
-        now = await self._read(action, machine)
+        return self._judge(action, result, await self._read(action.action_type, machine))
+
+    async def remember(self) -> None:
+        """Notes how a public stack stands, since a change by hand is only known once it has been made."""
+        if self._stack.runtime.is_public:
+            self._remembered = await self._read(ActionType.SHELL, machine_facts(self._stack))
+
+    def remember_settings(self, service: ServiceName) -> None:
+        """Notes a service's settings anew, after one of the stack's own jobs has written them."""
+        if self._remembered:
+            now = replace(self._remembered, parts={"machine": machine_facts(self._stack).state})
+            self._remembered = Reach(ActionType.EDIT_FILE, service, reloads=False).applied(self._remembered, now)
+
+    async def after_the_fact(self, changes: Sequence[HandChange]) -> list[HandChange]:
+        """Judges each change by what differs within its reach. Those in a row with one reach share their verdict."""
+        if self._remembered is None:
+            return list(changes)
+        self.settings_left = [machine := machine_facts(self._stack)]
+        now, judged = await self._read(ActionType.SHELL, machine), []
+        if (then := self._remembered.database) and now.database:  # What the services wrote since is nobody's change.
+            carried = replace(then, books=then.books.carried_to(now.database.books))
+            parts = self._remembered.parts | {"database": self._baseline.database_state(carried)}
+            self._remembered = replace(self._remembered, parts=parts, database=carried)
+        for reach, alike in itertools.groupby(changes, Reach.of):
+            group = list(alike)
+            if reach:
+                self._before = self._remembered
+                self._remembered = reach.applied(self._before, now)
+                verdict = self._judge(group[0].action, Result(""), self._remembered)
+                free, cause = verdict.free, verdict.puts_back
+                group = [replace(each, result=replace(each.result, free=free, puts_back=cause)) for each in group]
+            judged += group
+        return judged
+
+    def _judge(self, action: Action, result: Result, now: Reading) -> Result:
         readable = self._before.parts.keys() & now.parts.keys()
         before, after = (
             {name: value for part in readable for name, value in each.parts[part].items()}
@@ -68,20 +95,22 @@ class Care:
                 earlier.append(before.get(name))
         return replace(result, free=True) if applies_edit or undoes else replace(result, puts_back=cause)
 
-    async def _read(self, action: Action, machine: Facts) -> Reading:
+    async def _read(self, action_type: ActionType, machine: Facts) -> Reading:
         stack, parts, protections = self._stack, {"machine": machine.state}, set[str]()
-        if action.action_type in _REACH_CACHE:
+        database = None
+        if action_type in _REACH_CACHE:
             with contextlib.suppress(RedisError):
                 parts["cache"] = (await cache_facts(stack)).state
-        if action.action_type in _REACH_DATABASE:
+        if action_type in _REACH_DATABASE:
             parts["activity"] = await activity(stack)
             with contextlib.suppress(Unreadable):
                 database = await self._baseline.read_database()
                 parts["database"] = self._baseline.database_state(database)
-                if action.action_type in _REACH_PROVIDER:
+                if action_type in _REACH_PROVIDER:
                     parts["cards"] = self._baseline.cards_state(database, await stack.provider.statement())
                 protections = {name for name, level in database.facts.exposure.items() if level == PROTECTION}
-        return Reading(parts, protections, {server: stack.instances[server][0].starts for server in _SERVERS})
+        starts = {server: stack.instances[server][0].starts for server in _SERVERS}
+        return Reading(parts, protections, starts, database)
 
     def _applies_edit(self, action: Action, changed: list[Hashable]) -> bool:
         """Says whether the action is the restart or reload that puts an edit into effect, and notes new edits."""

@@ -59,6 +59,14 @@ class Driver(ABC):
         """Says whether a starting instance that still runs has logged that it cannot come up."""
         return False
 
+    def is_outdated(self) -> bool:
+        """Says whether the server must restart in order to find the containers that it calls."""
+        return False
+
+    def write_client_login(self, client: str, script: str) -> None:
+        """Writes the shell lines by which the server's own client signs a person in (``services/host/client.sh``)."""
+        self.machine.files.write(f"run/{self.service}/{client}.sh", script)
+
     def settings_files(self) -> str:
         """Returns the text of all the files that a responder can change, and that the server reads when it starts."""
         return self.machine.config(self.service)
@@ -66,6 +74,9 @@ class Driver(ABC):
     async def reload(self, keys: list[str]) -> bool:
         """Puts the saved values of these settings into effect, if the server ``reloads``. False means it is down."""
         return True
+
+    async def before_workers_turn(self) -> None:  # noqa: B027
+        """Notes what waits for the workers of a public stack, so that what outsiders add later counts as no backlog."""
 
     @abstractmethod
     async def measure(self, tick: TickFacts) -> Figures: ...

@@ -1,7 +1,7 @@
 """The driver of nginx, the edge."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -20,6 +20,8 @@ _BASE_CONFIG = files("warroom.services.edge").joinpath("base.conf").read_text()
 
 
 class NginxDriver(Driver):
+    _upstream = ""
+
     @classmethod
     def placement(cls, service: S) -> Placement:
         return replace(super().placement(service), state_folder=EDGE_STATE)
@@ -45,22 +47,31 @@ class NginxDriver(Driver):
             "rejections": sum(400 <= status < 500 for status in statuses),
         }
 
-    def write_full_config(self) -> tuple[int, ...]:
-        """Writes the full config, and returns the ports that nginx will listen on."""
-        root, address = self.machine.runtime.inner_root, self.machine.runtime.address
-        top = NGINX.check(self.machine.config(S.EDGE))
+    def is_outdated(self) -> bool:
+        """Says whether a gateway's container has come, gone or moved since nginx started."""
+        return self._upstream != self._upstream_block(self.machine.runtime.numeric_address)
+
+    def _upstream_block(self, address_of: Callable[[int], str | None]) -> str:
+        """Lists the gateways. nginx gets them by number, since a name that does not resolve would keep it down."""
+        machine = self.machine
         # nginx brings a failed server back by the wall clock, so none is ever marked as failed.
         servers = [
-            f'server "{address(self.machine.routed_port(each))}" weight={each.weight} max_fails=0;'
-            for each in self.machine.routed(S.GATEWAY)
+            f'server "{address}" weight={each.weight} max_fails=0;'
+            for each in machine.routed(S.GATEWAY)
+            if (address := address_of(machine.routed_port(each)))
         ]
-        servers = servers or [f'server "{address(SERVICES[S.GATEWAY].port)}" down;']
-        upstream = (
-            "upstream gateway {\n"
-            + "".join(f"    {line}\n" for line in (*servers, "keepalive 16;", "keepalive_timeout 1d;"))
-            + "}\n"
-        )
-        self.machine.files.write("/etc/nginx/upstreams.conf", self.machine.files.as_seen(upstream))
+        servers = servers or [f'server "127.0.0.1:{SERVICES[S.GATEWAY].port}" down;']
+        lines = (*servers, "keepalive 16;", "keepalive_timeout 1d;")
+        return "upstream gateway {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+
+    def write_full_config(self) -> tuple[int, ...]:
+        """Writes the full config, and returns the ports that nginx will listen on."""
+        runtime = self.machine.runtime
+        root = runtime.inner_root
+        top = NGINX.check(self.machine.config(S.EDGE))
+        self._upstream = self._upstream_block(runtime.numeric_address)
+        shown = self._upstream_block(runtime.address)
+        self.machine.files.write("/etc/nginx/upstreams.conf", self.machine.files.as_seen(shown))
         state = f"{root}/{EDGE_STATE}"
         http = [
             _BASE_CONFIG,
@@ -73,14 +84,16 @@ class NginxDriver(Driver):
             # A block that sets any header inherits none.
             if block.name == "http" or any(each.name == "proxy_set_header" for each in block.children):
                 yield f"proxy_set_header {DIRECT_HEADER} $direct;"
+            if block.name == "server":
+                yield "location = /.edge-health { access_log off; return 204; }"
             for each in block.children:
                 if each.name in BLOCKS:
                     yield from (f"{each.name} {each.arguments} {{", *(http if each.name == "http" else ()))
                     yield from (*render(each), "}")
                 elif each.name == "include":
-                    yield upstream
+                    yield self._upstream
                 elif each.name == "listen":
-                    yield f'listen "{address(int(each.arguments))}";'
+                    yield f'listen "{runtime.listen_address(int(each.arguments), S.EDGE)}";'
                 else:
                     yield f"{each.name} {each.arguments};"
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from warroom.harness.records.topology import DOWN
 from warroom.harness.runtimes.base import Placement, Program
-from warroom.harness.targets.shop.database import UNREACHABLE
+from warroom.harness.targets.shop.database import ONCALL, UNREACHABLE
 from warroom.harness.targets.shop.drivers.base import Driver, Figures, TickFacts, ratio
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -15,8 +15,10 @@ from warroom.harness.targets.shop.machine import START_DEADLINE_S, Instance, Mac
 from warroom.harness.targets.shop.settings import POSTGRES
 from warroom.harness.waiting import until
 from warroom.services.address import for_postgres
+from warroom.services.conventions import DATABASE
 
 _BASE_CONFIG = files("warroom.services.db").joinpath("base.conf").read_text()
+_LOGIN = f"export PGHOST=127.0.0.1 PGDATABASE={DATABASE} PGUSER={ONCALL} " + "PGPORT={port} PGPASSWORD={password}\n"
 _PRIMARY = """
 SELECT count(*)::float AS connections,
     (100.0 * count(*) / (current_setting('max_connections')::int - 4))::float AS connections_percent,
@@ -50,6 +52,9 @@ class PostgresDriver(Driver):
 
     def program(self, instance: Instance) -> Program:
         self.write_full_config()
+        if self.machine.runtime.is_public:
+            password = self.machine.database.passwords[ONCALL]
+            self.write_client_login("psql", _LOGIN.format(port=instance.port, password=password))
         data = f"{self.machine.runtime.inner_root}/var/lib/{self.service}"
         program = self.server_program("bin/postgres", "-D", data, "-c", f"config_file={self.full_config}")
         # SIGKILL would leave its children and shared memory behind.
@@ -110,11 +115,12 @@ class PostgresDriver(Driver):
     def write_full_config(self) -> None:
         server = self.service
         port, primary_port = SERVICES[server].port, SERVICES[S.DB].port
-        host, _ = for_postgres(self.machine.runtime.address(port))
+        host, _ = for_postgres(self.machine.runtime.listen_address(port, server))
+        primary_host, _ = for_postgres(self.machine.runtime.address(primary_port))
         tcp, folder = ("", host) if host.startswith("/") else (host, "")
         listen = f"listen_addresses = '{tcp}'\nunix_socket_directories = '{folder}'"
         password = self.machine.database.passwords["replicator"]
-        primary = f"host=''{host}'' port={primary_port} user=replicator password={password}"
+        primary = f"host=''{primary_host}'' port={primary_port} user=replicator password={password}"
         self.machine.files.write(
             f"run/{server}/server.conf",
             f"{_BASE_CONFIG}{listen}\nport = {port}\n"

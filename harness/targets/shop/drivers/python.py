@@ -44,7 +44,7 @@ class PythonDriver(Driver):
             "-m",
             "warroom.services.common.serve",
             f"{runtime.inner_root}{instance.folder}/app.py",
-            runtime.address(instance.port),
+            runtime.listen_address(instance.port, name),
         )
         return Program(name, name, argv, f"{LOG_FOLDER}/{name}.log", env, (instance.port,), version=release.version)
 

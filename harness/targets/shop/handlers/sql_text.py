@@ -1,6 +1,7 @@
 """Reads what was typed as SQL: finds the statement in it, or says what to type instead."""
 
 import re
+from collections.abc import Iterator
 
 from warroom.harness.errors import Refused
 
@@ -14,6 +15,10 @@ _OF_A_SESSION = re.compile(
     r"(set|reset|begin|start|end|abort|savepoint|release|lock|declare|fetch|move|close|discard|deallocate|execute"
     r"|prepare|listen|unlisten|notify|load|(commit|rollback)(?!\s+prepared)|create\s+(\w+\s+)?temp(orary)?)\b"
 )
+_TOKEN = re.compile(
+    r"""\b[eE]'(?:[^'\\]|\\.)*'?|'[^']*'?|"[^"]*"?|\$(\w*)\$.*?(?:\$\1\$|\Z)|--[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
+)
+"""This matches the quoted texts and comments, whose words are not the statement's own."""
 _READING = re.compile(r"(select|with|explain|show|table|values)\b")
 _COMMITS_IN_PARTS = re.compile(r"(analy[sz]e|vacuum|reindex|cluster)\b")
 _SURVIVES_ROLLBACK = re.compile(
@@ -59,6 +64,22 @@ def statement_in(typed: str) -> str:
     if re.match(r"copy\b", opening):
         raise Refused("COPY is not available; use SELECT or INSERT")
     return query
+
+
+def statements_in(script: str) -> Iterator[tuple[str, str]]:
+    """Yields each statement of a script, and its bare words: in lower case, with no quoted text or comment."""
+    bare = _TOKEN.sub(lambda token: " " * len(token[0]), script)
+    for statement in re.finditer(r"[^;\s][^;]*", bare):
+        yield script[statement.start() : statement.end()].strip(), _opening(statement[0])
+
+
+def may_change(bare: str) -> bool:
+    """Says whether a statement, given by its bare words, can change more than its own session."""
+    if re.match(r"copy\b", bare):
+        return bool(re.search(r"\bfrom\s+stdin\b", bare) or _WRITE.search(bare))
+    if _OF_A_SESSION.match(bare):
+        return bare.startswith("execute")
+    return not reads(bare) or may_signal(bare)
 
 
 def reads(query: str) -> bool:

@@ -1,0 +1,1 @@
+"""What people do to a stack with their own tools, told as the actions that it amounts to."""
