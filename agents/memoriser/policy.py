@@ -7,11 +7,16 @@ from collections.abc import Sequence
 from warroom.agents.memoriser import features
 from warroom.agents.memoriser.memory import Lesson, Memory
 from warroom.agents.memoriser.slots import Lines, Seen
-from warroom.agents.scripted.change_log import NUMBER, ChangeLog
+from warroom.agents.scripted.change_log import ChangeLog
 from warroom.faults.desk import Desk
 
 WAIT = "wait"
 PATIENCE_TICKS = 3
+WORTH_PATIENCE = 0.7
+"""A repair with these odds is watched for more than one tick."""
+WORTH_A_WAIT = 0.05
+"""With these odds on a false alarm, a page gets one tick to pass by itself."""
+EARLIER_ODDS = 2 / 3
 RULED_OUT = 0.02
 """A lesson keeps this share of its odds once its repair was refused, or was made to no effect."""
 MASKED = 0.4
@@ -25,13 +30,8 @@ WORTH_A_COSTLY_TRY = 0.15
 """Past par plus one, a change costs 40% of the score, so it needs this chance of being right."""
 
 
-def _pages(desk: Desk) -> dict[str, float]:
-    """Returns each paging alert's figure."""
-    return {
-        alert.alert_id: float((re.findall(NUMBER, alert.message) or [0])[0])
-        for alert in desk.observation.alerts
-        if alert.severity == "page"
-    }
+def _pages(desk: Desk) -> set[str]:
+    return {alert.alert_id for alert in desk.observation.alerts if alert.severity == "page"}
 
 
 def _changes(lines: Sequence[str]) -> int:
@@ -64,7 +64,7 @@ class Player:
         self.repairs = {lesson: lesson.repair.fill(self.seen) for lesson in memory.lessons}
         self.odds = memory.classify(features.of_observation(page) | self.glanced)
         self.causes = round(memory.causes_by_steps.get(page.max_steps, 1))
-        self.paged = desk.paging
+        self.paged = any(alert.severity == "page" for alert in page.alerts)
         self.changes = 0
         self.first_repair: Lines = ()
         self.made: Counter[str] = Counter()
@@ -74,6 +74,10 @@ class Player:
         self.cured: list[Lesson] = []
 
     def play(self) -> None:
+        if self.paged and self.odds.get(Lesson(), 0) >= WORTH_A_WAIT:
+            self._watch(0 if self.memory.glances else 1)
+            self.paged = self.desk.paging
+            self._classify_again(afresh=not self.paged)
         if self._by_cause(self._belief())[0][0]:
             self._repair()
         filed = self._diagnosis()
@@ -138,21 +142,20 @@ class Player:
             finished = {lesson: share for lesson, share in untried.items() if self._is_made(lesson)}
             if not self.paged or sum(finished.values()) < odds * WORTH_WATCHING:
                 continue
-            self._watch()
+            self._watch(PATIENCE_TICKS if sum(finished.values()) >= WORTH_PATIENCE else 1)
             before, pages = pages, _pages(self.desk)
-            self._revise(finished, helped=not pages or (self.causes > 1 and bool(before.keys() - pages.keys())))
+            if helped := not pages or (self.causes > 1 and bool(before - pages)):
+                self.cured.append(self._likeliest(finished))
+            self._classify_again(afresh=helped)
             if not pages and (len(self.cured) >= self.causes or not self.desk.ticket):
                 return
             self.paged = bool(pages)
 
-    def _revise(self, finished: dict[Lesson, float], *, helped: bool) -> None:
-        """Classifies the state that a repair left. If the repair did not help, the earlier states still count."""
+    def _classify_again(self, *, afresh: bool) -> None:
+        """Classifies the newest observation. The earlier ones still count, unless the state has really changed."""
         now = self.memory.classify(features.of_observation(self.desk.observation) | self.glanced)
-        if helped:
-            self.cured.append(self._likeliest(finished))
-            self.odds = now
-        else:
-            self.odds = {each: (2 * self.odds.get(each, 0) + now.get(each, 0)) / 3 for each in self.odds | now}
+        kept = 0 if afresh else EARLIER_ODDS
+        self.odds = {each: kept * self.odds.get(each, 0) + (1 - kept) * now.get(each, 0) for each in self.odds | now}
 
     def _steps_left(self) -> int:
         return self.desk.observation.max_steps - self.desk.observation.current_step
@@ -174,15 +177,11 @@ class Player:
         else:
             self.made[line] += 1
 
-    def _watch(self) -> None:
-        """Waits for a change's effect, since it fails requests of its own tick, and then while a backlog drains."""
-        for _ in range(PATIENCE_TICKS):
-            before = _pages(self.desk)
-            if not before or self._steps_left() <= 1:
-                return
-            self.desk.wait()
-            if not any(figure > 1 and figure < before.get(alert, 0) for alert, figure in _pages(self.desk).items()):
-                return
+    def _watch(self, ticks: int) -> None:
+        """Waits while something pages. A change fails requests of its own tick, and a backlog takes time to drain."""
+        for _ in range(ticks):
+            if self.desk.paging and self._steps_left() > 1:
+                self.desk.wait()
 
     def _likeliest(self, belief: dict[Lesson, float]) -> Lesson:
         """Returns the likeliest lesson among those whose diagnosis most of the odds agree on."""

@@ -152,13 +152,18 @@ class Teaching:
         return max(self.known[cause], key=agreement, default=Lesson(cause=cause))
 
     def cases(self) -> Iterator[Case]:
-        """Yields the page of each episode, and the state before each repair, once for each cause that was left."""
+        """Yields the page of each episode, and the state before each repair, once for each cause that was left.
+
+        A false alarm has no repair, so its second case is the state after the glances.
+        """
         for number, shown in enumerate(self.shown):
             if number in self.taught:
                 left = [self.taught[number]]
             else:
                 left = [self._lesson_among_several(shown, cause) for cause in shown.causes] or [Lesson()]
             yield from (Case(shown.features_at(0, self.glances), lesson) for lesson in left)
+            if not shown.causes:
+                yield Case(shown.features_at(len(features.GLANCES), self.glances), Lesson())
             seen, made = self._seen(shown), Counter[str]()
             for step, lines in enumerate(self._steps(shown)):
                 if not lines or lines == (WAIT,):

@@ -123,6 +123,14 @@ def test_it_only_names_a_cause_whose_repair_needs_a_look_and_leaves_a_false_alar
     assert remembered(memory, shown(), {}) == ["done "]
 
 
+def test_it_waits_a_tick_on_a_page_that_has_been_a_false_alarm():
+    crash, blip = taught("crash", shown("Down"), ["restart auth"], ["crash"]), taught("", shown("Down"), [], [])
+    blip = replace(blip, observations=[shown("Down"), shown(), shown(), shown()])
+    memory = fit([crash, crash, blip] * 4, glances=False)
+    assert remembered(memory, shown("Down"), {"wait": [shown()]}) == ["wait", "done "]
+    assert remembered(memory, shown("Down"), {"restart auth": [shown()]}) == ["wait", "restart auth", "done crash"]
+
+
 def test_a_drawn_setting_gets_its_usual_value_or_after_a_glance_the_one_that_it_had(memory):
     assert remembered(memory, shown("Pool"), {})[0] == "set auth pool 15"
     glancing = fit(list(demonstrated()), glances=True)
