@@ -31,6 +31,14 @@ def _blind_fix(options: Options) -> Lines:
     return tuple(line for fault in draw(options).faults for line in fault.aimed_blind_fix)
 
 
+def _still_drawn(shown: Demonstration) -> Demonstration:
+    """Returns the demonstration. Raises Refused if its seed now draws other faults, whose blind fix would not fit."""
+    if draw(shown.options).incident.rules.causes != shown.causes:
+        incident = f"{shown.options.task_id} with seed {shown.options.seed}"
+        raise Refused(f"{incident} no longer draws the faults that its history has; choose another --out")
+    return shown
+
+
 def _teach(context: AgentContext) -> None:
     """Plays as ``reference`` does after the glances, so that one episode serves both memorisers."""
     for line in GLANCES:
@@ -77,7 +85,8 @@ def with_blind_fixes(shown: Iterable[Demonstration], trials: Iterable[Demonstrat
         outcomes[tuple(trial.causes)].append(trial.won)
     passed = {causes for causes, won in outcomes.items() if len(won) >= TRIALS and all(won)}
     return [
-        replace(each, blind_fix=_blind_fix(each.options)) if tuple(each.causes) in passed else each for each in shown
+        replace(each, blind_fix=_blind_fix(each.options)) if tuple(each.causes) in passed else each
+        for each in map(_still_drawn, shown)
     ]
 
 

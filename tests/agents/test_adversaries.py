@@ -150,10 +150,12 @@ def test_of_the_places_that_count_it_learns_the_one_that_needs_no_look():
 def test_a_blind_fix_is_learnt_only_if_it_won_every_trial():
     drawn = (Options(task_id="easy", seed=seed) for seed in range(100))
     options = next(each for each in drawn if any(fault.blind_fix for fault in draw(each).faults))
-    episode = replace(taught("rogue", shown("Cpu"), ["kill 7"], ["rogue"]), options=options)
+    episode = replace(taught(draw(options).faults[0].name, shown("Cpu"), ["kill 7"], ["rogue"]), options=options)
     [learnt] = with_blind_fixes([episode], [episode] * 3)
     assert fit([learnt], glances=False).lessons[0].repair.lines == draw(options).faults[0].aimed_blind_fix
     assert with_blind_fixes([episode], [episode] * 3 + [replace(episode, won=False)]) == [episode]
+    with pytest.raises(Refused, match="no longer draws"):
+        with_blind_fixes([replace(episode, causes=["another"])], [])
 
 
 def test_features_take_any_signal_and_nothing_that_only_a_look_shows():
