@@ -62,6 +62,7 @@ class _RouteMetrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         self.totals = dict.fromkeys(_TOTALS, 0.0)
+        self._series: dict[tuple[str, str, int], tuple[list[Counter], Histogram]] = {}
         labels = ["method", "route"]
         self._requests = Counter("http_requests", "Requests served", [*labels, "status"], registry=registry)
         self._errors = Counter("http_errors", "Requests answered with a 5xx", labels, registry=registry)
@@ -70,12 +71,22 @@ class _RouteMetrics:
             "http_request_duration_seconds", "Time to answer", labels, buckets=_BUCKETS_S, registry=registry
         )
 
+    def _find_series(self, method: str, route: str, status: int) -> tuple[list[Counter], Histogram]:
+        """Returns the series that such a request adds to. The route's other counters begin at 0."""
+        errors, rejections = self._errors.labels(method, route), self._rejections.labels(method, route)
+        counters = [self._requests.labels(method, route, status)]
+        if status >= 400:
+            counters.append(errors if status >= 500 else rejections)
+        return counters, self._duration.labels(method, route)
+
     def count(self, method: str, route: str, status: int, duration_s: float) -> None:
         failed, rejected = status >= 500, 400 <= status < 500
-        self._requests.labels(method, route, status).inc()
-        self._errors.labels(method, route).inc(failed)
-        self._rejections.labels(method, route).inc(rejected)
-        self._duration.labels(method, route).observe(duration_s)
+        if (labels := (method, route, status)) not in self._series:
+            self._series[labels] = self._find_series(*labels)
+        counters, duration = self._series[labels]
+        for counter in counters:
+            counter.inc()
+        duration.observe(duration_s)
         for name, gain in zip(_TOTALS, (1, failed, rejected, duration_s), strict=True):
             self.totals[name] += gain
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -42,19 +41,28 @@ async def copy_folder(source: Path, target: Path) -> None:
         raise HarnessError(f"cannot copy the database: {copy.stderr.decode(errors='replace')[:300]}")
 
 
-def _copy_template(source: str, target: str, owner: int | None) -> None:
-    """Copies the harness's own files, which hold no links and do not change, in half the time that ``cp`` takes."""
+async def _copy_template(source: str, target: str, owner: int | None) -> None:
+    """Copies the harness's own files, which hold no links and do not change, in half the time that ``cp`` takes.
+
+    It lets the event loop run between files. A thread would spend more on taking turns than on copying.
+    """
     os.mkdir(target, 0o700)
-    for entry in os.scandir(source):
-        copy = f"{target}/{entry.name}"
+    for entry in list(os.scandir(source)):
         if entry.is_dir():
-            _copy_template(entry.path, copy, owner)
-            continue
-        shutil.copyfile(entry.path, copy)
-        if owner is not None:
-            os.lchown(copy, owner, owner)
+            await _copy_template(entry.path, f"{target}/{entry.name}", owner)
+        else:
+            _copy_file(entry.path, f"{target}/{entry.name}", owner)
+            await asyncio.sleep(0)
     if owner is not None:
         os.lchown(target, owner, owner)
+
+
+def _copy_file(source: str, target: str, owner: int | None) -> None:
+    with open(source, "rb", buffering=0) as original, open(target, "xb", buffering=0) as copy:
+        while os.sendfile(copy.fileno(), original.fileno(), None, 2**30):
+            pass
+        if owner is not None:
+            os.fchown(copy.fileno(), owner, owner)
 
 
 class Database:
@@ -86,7 +94,7 @@ class Database:
     async def create(self, server: ServiceName) -> None:
         self._files.folder(self.folder(server).parent)
         template, owner = self._runtime.template / "data", self._runtime.file_owner
-        await asyncio.to_thread(_copy_template, str(template), str(self.folder(server)), owner)
+        await _copy_template(str(template), str(self.folder(server)), owner)
         if server is REPLICA:
             self._files.write("var/lib/replica/standby.signal", "")
 
