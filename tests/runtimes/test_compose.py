@@ -211,6 +211,8 @@ def test_heal_restores_what_a_command_leaves(compose, command, services):
         compose(*line.format(" ".join(services), scales=scales).split(), check=services != [HOST])
     if services != [HOST] and command in ("stop", "kill", "pause"):
         assert not compose.status()["healthy"]
+        down = {f"ServiceDown:{each}" for each in services}
+        eventually(lambda: down <= {alert["alert_id"] for alert in compose.status()["alerts"]})
     else:
         eventually(lambda: compose.status()["healthy"])
     if command == "scale" and services == SHOP:

@@ -4,11 +4,13 @@ The containers and their programs outlive a stack, and the API too. The next sta
 """
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import orjson
 
+from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes.base import HOST, LOG_FOLDER, Blueprint, Event, Program
 from warroom.harness.runtimes.docker.compose_group import ComposeGroup
 from warroom.harness.runtimes.docker.confinement import ROOT, service_of
@@ -41,6 +43,9 @@ class ComposeRuntime(DockerRuntime):
 
     async def _release(self, programs: dict[str, Program]) -> None:
         """Leaves the programs running, so that the shop goes on serving while the API is away."""
+        for task in self._shutting:
+            task.cancel()
+        await asyncio.gather(*self._shutting, return_exceptions=True)
 
     def _owner_of(self, port: int) -> str:
         return self.blueprint.instance_at(port) or HOST
@@ -81,14 +86,18 @@ class ComposeRuntime(DockerRuntime):
             await self.stop(INGRESS, program.stop_signal)
 
     def _report(self, event: Event) -> None:
-        """Keeps the harness from waiting on a paused container, whose kernel would still accept its connections."""
-        port = self.blueprint.port_of(event.instance)
-        if self._forwarder and port and event.kind == "paused":
-            self._shutting.add(task := asyncio.create_task(self._forwarder.shut(port)))
+        if event.kind in ("paused", "unpaused") and (port := self.blueprint.port_of(event.instance)):
+            self._shutting.add(task := asyncio.create_task(self._shut_while_paused(event.instance, port)))
             task.add_done_callback(self._shutting.discard)
-        elif port and event.kind == "unpaused":
-            self._forward(port)
         super()._report(event)
+
+    async def _shut_while_paused(self, instance: str, port: int) -> None:
+        """Keeps the harness from waiting on a paused container, whose kernel would still accept its connections."""
+        if self._forwarder and self.group.is_paused(instance):
+            with contextlib.suppress(HarnessError):  # The next tick finds out that the host container is gone.
+                await self._forwarder.shut(port)
+        if not self.group.is_paused(instance):
+            self._forward(port)
 
     async def power_off_empty(self) -> None:
         links = {instance: self.group.link(instance) for instance in self.group.containers}
