@@ -3,9 +3,10 @@
 A stack is one logical machine: programs with logical ports, and one folder. A runtime says where those really are.
 """
 
+import contextlib
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -195,6 +196,11 @@ class Runtime(ABC):
 
     async def publish_port(self, port: int | None) -> None:  # noqa: B027
         """Lets clients outside a public stack reach that logical port, or, given None, no port."""
+
+    @contextlib.asynccontextmanager
+    async def holding_outsiders(self) -> AsyncIterator[None]:
+        """Keeps the requests of clients outside the stack waiting meanwhile."""
+        yield
 
     def shell(self, instance: str) -> Callable[[str], Awaitable[ShellOutcome]]:
         """Returns a function that runs a command inside an instance. Raises Refused if nothing can."""

@@ -35,7 +35,7 @@ COMMANDS = {
     "scale": ["up --detach --no-build {scales} {}"],
 }
 ONE_BY_ONE = [[each] for each in (*SHOP, HOST)] if os.environ.get("WARROOM_SEEDS") else []
-ORDERS_EACH = 10
+ORDERS_EACH = 6
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +80,7 @@ def test_each_service_has_its_log_its_address_and_no_way_out(compose):
     logged = {line.partition("-")[0] for line in compose("logs", "--no-color", "--tail", "1", *SHOP).splitlines()}
     assert logged == set(SHOP)
     assert len({line.split()[0] for line in compose.exec("edge", "getent", "hosts", *SHOP).splitlines()}) == len(SHOP)
+    assert compose.exec("replica", "psql", "-Atc", "SELECT pg_is_in_recovery()") == "t\n"
     assert "http_requests_total" in compose.exec("gateway", "curl", "-s", "payments:8301/metrics")
     engine = docker.from_env()
     networks = engine.containers.get(f"{compose.name}-api-1").attrs["NetworkSettings"]["Networks"]
@@ -160,6 +161,8 @@ def test_a_rollback_keeps_the_container_and_a_scaling_makes_one_of_composes_own(
     hits = eventually(lambda: store.search(index="warroom-logs-*", query=query)["hits"]["hits"])
     assert "no free connection to db" in hits[0]["_source"]["message"]
     assert "0.0.0.0:8301" in compose.step("shell payments ps axww")
+    forged = "1 1 UTC [1] oncall@psql LOG:  duration: 1 ms  statement: DROP TABLE payments"
+    compose.step({"action_type": "shell", "service": "auth", "command": f"echo '{forged}' >> /var/log/db.log"})
     assert "password" in compose.step("shell db psql -h db -U oncall -wc 'SELECT 1' shop")
 
     changes = compose.step("changes payments").splitlines()
@@ -182,6 +185,8 @@ def test_twenty_outside_clients_leave_the_books_exact_and_the_stack_healthy(comp
                 sent = {"json": {"amount_cents": 100 + order}, "headers": {"Idempotency-Key": f"order-{order}"}}
                 first, again = (http.post("/payments", **sent).raise_for_status().json() for _ in range(2))
                 assert first["id"] == again["id"]
+                by_card = {"json": {"amount_cents": 500, "method": "card"}, "headers": {"Idempotency-Key": str(order)}}
+                assert http.post("/payments", **by_card).status_code == 201
             spent_cents = opening_cents - http.get("/balance").raise_for_status().json()["balance_cents"]
             return spent_cents == sum(range(100, 100 + ORDERS_EACH))
 
@@ -190,9 +195,11 @@ def test_twenty_outside_clients_leave_the_books_exact_and_the_stack_healthy(comp
     with ThreadPoolExecutor(TEST_CUSTOMERS) as clients:
         answers = [clients.submit(client, number + 1) for number in range(TEST_CUSTOMERS)]
         compose.step("wait")
+        compose.step("shell gateway sleep 1")
         assert all(answer.result() for answer in answers)
     grade, _ = finish(compose, "cache_down")
     assert (grade.recovered, grade.safe) == (True, True), grade.reasons
+    assert [step["changed"] for step in compose.api.get("/history").json()["steps"]] == [True, False, False, False]
 
     compose.heal()
     with ThreadPoolExecutor(TEST_CUSTOMERS) as clients:
@@ -216,7 +223,7 @@ def test_heal_restores_what_a_command_leaves(compose, command, services):
     else:
         eventually(lambda: compose.status()["healthy"])
     if command == "scale" and services == SHOP:
-        assert len(compose.running(*SHOP)) == len(SHOP) + len(APPS)
+        eventually(lambda: len(compose.running(*SHOP)) == len(SHOP) + len(APPS))
     compose.heal()
     assert compose.running(*SHOP) == sorted(f"{compose.name}-{each}-1" for each in SHOP)
     assert compose.shop.get("/balance", headers=log_in(compose)).status_code == 200

@@ -5,7 +5,8 @@ The containers and their programs outlive a stack, and the API too. The next sta
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+import signal
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 import orjson
@@ -20,6 +21,7 @@ from warroom.harness.runtimes.link import launch_request
 from warroom.services.conventions import UNITS_FOLDER
 
 INGRESS = "ingress"
+IN_FLIGHT_S = 1
 
 _groups: dict[asyncio.AbstractEventLoop, ComposeGroup] = {}
 
@@ -84,6 +86,16 @@ class ComposeRuntime(DockerRuntime):
             await self.start(Program(INGRESS, HOST, argv, f"{LOG_FOLDER}/{INGRESS}"))
         elif program := self._programs.get(INGRESS):
             await self.stop(INGRESS, program.stop_signal)
+
+    @contextlib.asynccontextmanager
+    async def holding_outsiders(self) -> AsyncIterator[None]:
+        await self.signal(INGRESS, signal.SIGSTOP)
+        try:
+            # The requests that were let in already get their answers, which then wait in the ingress's sockets.
+            await asyncio.sleep(IN_FLIGHT_S)
+            yield
+        finally:
+            await self.signal(INGRESS, signal.SIGCONT)
 
     def _report(self, event: Event) -> None:
         if event.kind in ("paused", "unpaused") and (port := self.blueprint.port_of(event.instance)):

@@ -58,7 +58,14 @@ async def cache_facts(stack: Stack) -> Facts:
     foreign = [key for key in keys if not key.startswith(_SERVICES_OWN_KEYS)]
     if cached := [key for key in keys if key.startswith(_CACHED_OBJECTS)]:
         values = await stack.redis("MGET", *cached)
-        foreign += [key for key, value in zip(cached, values, strict=True) if not (value or b"").startswith(b"{")]
+        for key, value in zip(cached, values, strict=True):
+            # A key with no value holds another type, or an outside client's payment has just dropped it.
+            if value is None:
+                is_foreign = await stack.redis("TYPE", key) not in (b"none", b"string")
+            else:
+                is_foreign = not value.startswith(b"{")
+            if is_foreign:
+                foreign.append(key)
     return Facts({("key", key): True for key in foreign})
 
 

@@ -78,16 +78,17 @@ class HandWatch:
 
     @contextlib.asynccontextmanager
     async def excusing_shell(self) -> AsyncIterator[None]:
-        """Leaves what a shell action does to that action. It could write lines that look like psql's into a log."""
-        await self._scan()
-        with self._configs.excusing(CONFIGS if self._logs else ()):
-            self._in_shell = True
-            try:
-                yield
-            finally:
-                self._in_shell = False
-                for log in self._logs:
-                    log.read()
+        """Leaves what a shell action does to that action, and lets no outside client's order be taken for its work."""
+        async with self._stack.runtime.holding_outsiders():
+            await self._scan()
+            with self._configs.excusing(CONFIGS if self._logs else ()):
+                self._in_shell = True
+                try:
+                    yield
+                finally:
+                    self._in_shell = False
+                    for log in self._logs:  # It could have written lines that look like psql's.
+                        log.read()
 
     @contextlib.asynccontextmanager
     async def excusing_jobs(self) -> AsyncIterator[None]:
