@@ -132,8 +132,13 @@ def test_the_tokens_are_the_chat_templates_and_only_actions_are_learned(data):
 
 @pytest.mark.train
 def test_grpo_learns_from_groups_that_share_a_seed_and_leaks_no_stack(adapter, tmp_path, monkeypatch):
+    from warroom.agents.training.language_model import Player
+
     resets, reset = [], LocalClient.reset
     monkeypatch.setattr(LocalClient, "reset", lambda *given: resets.append(given[1].seed) or reset(*given))
+    # The adapter knows this repair by heart. Only a hotter sampling makes its episodes differ, and so teach anything.
+    generate = Player.generate
+    monkeypatch.setattr(Player, "generate", lambda player, temperature: generate(player, 2 * temperature))
     (tmp_path / "short.yaml").write_text(f"faults: [{CAUSE}]\nmax_steps: 4\n")
     command = ("train", "grpo", "--model", adapter, "--task", tmp_path / "short.yaml", "--out", tmp_path / "grpo")
     with two_gpus():
