@@ -107,7 +107,7 @@ services:
     healthcheck: {<<: *checks, test: [CMD-SHELL, "ss -Hltn 'sport = :8080' | grep -q ."]}
     volumes: [*etc, *opt, *run, *log]
     tmpfs: [*tmp, *hide-cache, *hide-db, *hide-replica]
-    mem_limit: 128m
+    mem_limit: 192m
 
   # `down` stops this last, and it then removes the shop's volumes. The engine refuses while a container has them.
   sweeper:

@@ -229,12 +229,12 @@ def test_heal_restores_what_a_command_leaves(compose, command, services):
     assert compose.shop.get("/balance", headers=log_in(compose)).status_code == 200
 
 
-def test_losing_the_host_container_ends_an_incident_with_no_score(compose):
-    compose.inject("grant_revoked")
-    compose("kill", HOST)
-    assert compose.api.get("/grade?finish=true").json()["status"] == "inconclusive"
-    compose.heal()
-    compose("pause", HOST)
+@pytest.mark.parametrize("command", [f"kill {HOST}", f"pause {HOST}", f"exec -T {HOST} pkill -9 -f provider"])
+def test_losing_the_host_container_or_the_provider_ends_an_incident_with_no_score(compose, command):
+    compose.api.post("/reset", json={"task_id": "fault:grant_revoked"}).raise_for_status()
+    compose(*command.split())
+    if "pause" not in command:  # A tick would wait for each of its deadlines.
+        assert compose.api.get("/grade?finish=true").json()["status"] == "inconclusive"
     compose.heal()
 
 

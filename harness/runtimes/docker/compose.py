@@ -16,7 +16,7 @@ from warroom.harness.runtimes.base import HOST, LOG_FOLDER, Blueprint, Event, Pr
 from warroom.harness.runtimes.docker.compose_group import ComposeGroup
 from warroom.harness.runtimes.docker.confinement import ROOT, service_of
 from warroom.harness.runtimes.docker.engine import call
-from warroom.harness.runtimes.docker.runtime import FORWARDER, DockerRuntime
+from warroom.harness.runtimes.docker.runtime import DockerRuntime
 from warroom.harness.runtimes.link import launch_request
 from warroom.services.conventions import UNITS_FOLDER
 
@@ -118,4 +118,4 @@ class ComposeRuntime(DockerRuntime):
 
     async def ended_from_outside(self, closing: Sequence[str]) -> set[str]:
         """Counts only the loss of the host container, since what is done to the others is a change by hand."""
-        return set() if self.running(FORWARDER.name) and not self.group.is_paused(HOST) else {HOST}
+        return {HOST} if self._host_is_lost() else set()

@@ -126,10 +126,13 @@ class DockerRuntime(Runtime):
         link = self.group.link(self._programs[name].owner) if name in self._programs else None
         return link is not None and name in link.running
 
+    def _host_is_lost(self) -> bool:
+        link = self.group.link(HOST)
+        return not link or FORWARDER.name not in link.running or bool(link.disturbed) or self.group.is_paused(HOST)
+
     async def usage(self, helpers: Mapping[str, Sequence[int]]) -> dict[str, Usage]:
-        # Every request would fail, through no fault of the responder's.
-        if not self.running(FORWARDER.name) or self.group.is_paused(HOST):
-            raise HarnessError("the stack's host container is gone")
+        if self._host_is_lost():  # Requests would fail, through no fault of the responder's.
+            raise HarnessError("the stack's host container is gone, or has lost a program")
         by_owner: defaultdict[str, dict[str, Sequence[int]]] = defaultdict(dict)
         for name in filter(self.running, helpers):
             by_owner[self._programs[name].owner][name] = helpers[name]
