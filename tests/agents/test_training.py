@@ -1,6 +1,7 @@
 """Each recipe for a few steps, on real stacks and a small real model."""
 
 import contextlib
+import itertools
 import json
 import os
 import socket
@@ -136,9 +137,9 @@ def test_grpo_learns_from_groups_that_share_a_seed_and_leaks_no_stack(adapter, t
 
     resets, reset = [], LocalClient.reset
     monkeypatch.setattr(LocalClient, "reset", lambda *given: resets.append(given[1].seed) or reset(*given))
-    # The adapter knows this repair by heart. Only a hotter sampling makes its episodes differ, and so teach anything.
-    generate = Player.generate
-    monkeypatch.setattr(Player, "generate", lambda player, temperature: generate(player, 2 * temperature))
+    # The adapter knows this repair by heart. One reply in four is made a guess, so that a group's episodes differ.
+    generate, heat = Player.generate, itertools.cycle([1, 1, 1, 3])
+    monkeypatch.setattr(Player, "generate", lambda player, temperature: generate(player, next(heat) * temperature))
     (tmp_path / "short.yaml").write_text(f"faults: [{CAUSE}]\nmax_steps: 4\n")
     command = ("train", "grpo", "--model", adapter, "--task", tmp_path / "short.yaml", "--out", tmp_path / "grpo")
     with two_gpus():
