@@ -14,8 +14,9 @@ x-confined: &confined
   security_opt: [no-new-privileges]
   pids_limit: 256
   networks: [shop]
-  # Nothing answers there, so the name of a stopped container fails at once, and no query leaves the machine.
+  # Nothing answers there, so no query leaves the machine, and the name of a stopped container soon fails.
   dns: [127.0.0.1]
+  dns_opt: ["timeout:1", "attempts:1"]
   dns_search: ["."]
   logging: {driver: json-file, options: {max-size: 10m, max-file: "2"}}
   # The first container fills the new volumes from the image. The engine fails if several do that at once.

@@ -98,18 +98,21 @@ class ComposeRuntime(DockerRuntime):
             await self.signal(INGRESS, signal.SIGCONT)
 
     def _report(self, event: Event) -> None:
-        if event.kind in ("paused", "unpaused") and (port := self.blueprint.port_of(event.instance)):
-            self._shutting.add(task := asyncio.create_task(self._shut_while_paused(event.instance, port)))
+        if event.kind in ("stopped", "paused", "unpaused") and (port := self.blueprint.port_of(event.instance)):
+            self._shutting.add(task := asyncio.create_task(self._shut_while_down(event.instance, port)))
             task.add_done_callback(self._shutting.discard)
         super()._report(event)
 
-    async def _shut_while_paused(self, instance: str, port: int) -> None:
-        """Keeps the harness from waiting on a paused container, whose kernel would still accept its connections."""
-        if self._forwarder and self.group.is_paused(instance):
+    async def _shut_while_down(self, instance: str, port: int) -> None:
+        """Keeps the harness from waiting on a name that is gone, or on a paused container that accepts connections."""
+        if self._forwarder and not self._is_awake(instance):
             with contextlib.suppress(HarnessError):  # The next tick finds out that the host container is gone.
                 await self._forwarder.shut(port)
-        if not self.group.is_paused(instance):
+        if self._is_awake(instance):
             self._forward(port)
+
+    def _is_awake(self, instance: str) -> bool:
+        return bool(self.group.link(instance)) and not self.group.is_paused(instance)
 
     async def power_off_empty(self) -> None:
         links = {instance: self.group.link(instance) for instance in self.group.containers}
