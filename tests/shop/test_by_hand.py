@@ -106,3 +106,19 @@ def test_a_tail_gives_each_whole_line_once_through_a_rotation(tmp_path):
         log.write_bytes(b"".join(kept))
         read += tail.read()
     assert read == b"".join(lines[100:])
+
+
+def test_an_instance_that_is_added_while_a_tick_is_measured_does_not_break_the_tick(monkeypatch):
+    shop = run(healthy_shop("local"))
+    stack, health = shop.stack, shop.stack.health
+
+    async def health_while_scaling(instance):
+        if len(stack.instances[instance.service]) == 1:
+            stack.add_instance(instance.service, 2)
+        return await health(instance)
+
+    monkeypatch.setattr(stack, "health", health_while_scaling)
+    try:
+        assert run(shop.tick()).clean
+    finally:
+        run(shop.close())

@@ -66,7 +66,7 @@ class PythonDriver(Driver):
         return await self.machine.health(instance) is not None
 
     async def measure(self, tick: TickFacts) -> Figures:
-        instances = self.machine.instances[self.service]
+        instances = list(self.machine.instances[self.service])  # Someone may scale the service by hand meanwhile.
         readings = await asyncio.gather(*(self._measure_instance(instance, tick) for instance in instances))
         silent = sum(
             figures is None and instance.weight > 0 for instance, figures in zip(instances, readings, strict=True)
