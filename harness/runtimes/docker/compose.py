@@ -105,14 +105,11 @@ class ComposeRuntime(DockerRuntime):
 
     async def _shut_while_down(self, instance: str, port: int) -> None:
         """Keeps the harness from waiting on a name that is gone, or on a paused container that accepts connections."""
-        if self._forwarder and not self._is_awake(instance):
+        if self._forwarder and not self.group.is_awake(instance):
             with contextlib.suppress(HarnessError):  # The next tick finds out that the host container is gone.
                 await self._forwarder.shut(port)
-        if self._is_awake(instance):
+        if self.group.is_awake(instance):
             self._forward(port)
-
-    def _is_awake(self, instance: str) -> bool:
-        return bool(self.group.link(instance)) and not self.group.is_paused(instance)
 
     async def power_off_empty(self) -> None:
         links = {instance: self.group.link(instance) for instance in self.group.containers}

@@ -110,6 +110,10 @@ class ContainerGroup(ABC):
     def is_paused(self, instance: str) -> bool:
         return instance in self.containers and self.containers[instance].paused
 
+    def is_awake(self, instance: str) -> bool:
+        """Says whether an instance's container is up, and not paused."""
+        return bool(self.link(instance)) and not self.is_paused(instance)
+
     async def ask(self, instance: str, op: str, **arguments: Any) -> Any:
         """Calls an instance's supervisor. Returns None if the container is down or paused, which a restart mends."""
         if (link := self.link(instance)) and not self.is_paused(instance):

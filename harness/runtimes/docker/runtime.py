@@ -156,7 +156,7 @@ class DockerRuntime(Runtime):
             await self.group.power_off(instance, discard=discard)
 
     def shell(self, instance: str) -> Callable[[str], Awaitable[ShellOutcome]]:
-        if not self._holds_group or not self.group.link(instance) or self.group.is_paused(instance):
+        if not self._holds_group or not self.group.is_awake(instance):
             raise Refused(f"the container of {instance} is not running; restart the service")
         self._untouched = False
         self.group.containers[instance].had_shell = True

@@ -128,3 +128,8 @@ CONFIGS = {service.declared.config_path: service for service in ServiceName}
 
 def instance_name(service: ServiceName, number: int = 1) -> str:
     return f"{service}-{number}" if service in APPS else str(service)
+
+
+def effect_of_edit(service: ServiceName) -> str:
+    """Returns the sentence that tells when an edit to a service's config file takes effect."""
+    return "It is in effect." if service in APPS else f"It takes effect when {service} restarts."

@@ -10,7 +10,7 @@ from warroom.harness.language.declarations import ActionType
 from warroom.harness.runtimes.folders import wipe
 from warroom.harness.target import HandChange, Result
 from warroom.harness.targets.shop.by_hand.change import by_hand
-from warroom.harness.targets.shop.layout import APPS, CONFIGS, POSTGRES
+from warroom.harness.targets.shop.layout import CONFIGS, POSTGRES, effect_of_edit
 from warroom.harness.targets.shop.settings import MAX_CONFIG_CHARS, check_config
 from warroom.harness.targets.shop.stack import Stack
 
@@ -93,8 +93,7 @@ class ConfigWatch:
             wipe(stack.runtime.root / path.lstrip("/"))
             stack.files.write(path, before)
         else:
-            effect = "It is in effect." if service in APPS else f"It takes effect when {service} restarts."
-            result = Result(f"Edited {path}. {effect}", changed=True)
+            result = Result(f"Edited {path}. {effect_of_edit(service)}", changed=True)
             stack.record_config(service, before, after, "edited by hand")
             stack.files.last_written[path] = after
             if after != text:

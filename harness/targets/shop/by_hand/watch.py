@@ -38,7 +38,6 @@ class HandWatch:
         self._found: deque[HandChange | Burst] = deque(maxlen=MAX_KEPT)
         self._configs = ConfigWatch(stack, self._found.append)
         self._logs: list[PsqlLog] = []
-        """Only a public stack has any."""
         self.on_job_edit: Callable[[ServiceName], None] = lambda _: None
         self._following: set[asyncio.Task[None]] = set()
         self._watching: set[asyncio.Task[None]] = set()
@@ -81,7 +80,7 @@ class HandWatch:
         """Leaves what a shell action does to that action, and lets no outside client's order be taken for its work."""
         async with self._stack.runtime.holding_outsiders():
             await self._scan()
-            with self._configs.excusing(CONFIGS if self._logs else ()):
+            with self._configs.excusing(CONFIGS if self._stack.runtime.is_public else ()):
                 self._in_shell = True
                 try:
                     yield
@@ -94,7 +93,7 @@ class HandWatch:
     async def excusing_jobs(self) -> AsyncIterator[None]:
         """Leaves to the scheduled jobs that are due what happens meanwhile to the config files that they name."""
         stack, paths = self._stack, set[str]()
-        for name in stack.jobs.periods_s.keys() - stack.jobs.paused if self._logs else ():
+        for name in stack.jobs.periods_s.keys() - stack.jobs.paused if stack.runtime.is_public else ():
             if named := {path for path in CONFIGS if path.lstrip("/") in stack.jobs.source(name)}:
                 with contextlib.suppress(RedisError):
                     last_period = await stack.redis("GET", f"job:{name}")
@@ -138,7 +137,7 @@ class HandWatch:
 
     async def _scan(self) -> bool:
         """Looks for edits and statements, and returns False while a file is being saved."""
-        if not self._logs or self._in_shell:
+        if not self._stack.runtime.is_public or self._in_shell:
             return True
         if not self._configs.scan():
             return False

@@ -8,7 +8,7 @@ from warroom.harness.language.columns import searched_for, shortened, table
 from warroom.harness.runtimes.base import LOG_FOLDER
 from warroom.harness.target import ActionContext, Result
 from warroom.harness.targets.shop.files import VISIBLE
-from warroom.harness.targets.shop.layout import APPS, CONFIGS, ServiceName
+from warroom.harness.targets.shop.layout import CONFIGS, ServiceName, effect_of_edit
 from warroom.harness.targets.shop.stack import Stack
 from warroom.observability.logs import end_of
 
@@ -75,8 +75,7 @@ async def edit_file(context: ActionContext[Stack], path: str, old: str, new: str
     if old not in text:
         raise StateRefused(f"{path} does not hold {shortened(old, 100)!r}; give it as cat shows it, spaces included")
     stack.write_config(service, text.replace(old, new), "edited by the responder")
-    effect = "It is in effect." if service in APPS else f"It takes effect when {service} restarts."
-    return Result(f"Replaced {text.count(old)} in {path}. {effect}", changed=True)
+    return Result(f"Replaced {text.count(old)} in {path}. {effect_of_edit(service)}", changed=True)
 
 
 async def list_processes(context: ActionContext[Stack], service: ServiceName | None = None) -> Result:
