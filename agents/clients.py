@@ -78,7 +78,7 @@ class HttpClient:
         if not isinstance(action, dict | str):
             action = as_sent(action)
         reply = self._call("POST", "/step", json={"action": action})
-        return Observation.model_validate(reply["observation"]), reply["reward"]
+        return Observation.model_validate(reply["observation"]), reply["info"]["reward"]["value"]
 
     def finish(self) -> History:
         self._running = False

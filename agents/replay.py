@@ -1,22 +1,12 @@
 """Plays a saved history's actions again, on a new stack."""
 
-import ast
-import contextlib
-
 from warroom.agents.agent import Agent, AgentContext
 from warroom.agents.clients import LocalClient
 from warroom.agents.play import play
+from warroom.env_api.replaying import action_of
 from warroom.faults.version import CATALOGUE_VERSION
 from warroom.harness.errors import Refused
-from warroom.harness.records.history import History, Step
-
-
-def _as_sent(step: Step) -> object:
-    """Returns a step's action as it was sent. One that made no sense was saved as Python would write it."""
-    if isinstance(step.action, str):
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            return ast.literal_eval(step.action)
-    return step.action
+from warroom.harness.records.history import History
 
 
 def rerun(history: History, runtime: str | None = None) -> History:
@@ -30,7 +20,7 @@ def rerun(history: History, runtime: str | None = None) -> History:
 
     def repeat(context: AgentContext) -> None:
         for step in history.steps:
-            context.desk.send(_as_sent(step))
+            context.desk.send(action_of(step))
 
     again = play(
         Agent(history.agent, repeat), LocalClient(runtime or history.runtime), history.options, history.level

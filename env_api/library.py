@@ -1,8 +1,9 @@
-"""``make_env``: episodes in the caller's own process, with plain blocking calls."""
+"""Episodes in the caller's own process: ``make_async_env``, and ``make_env``, whose calls wait for it."""
 
 import asyncio
 import concurrent.futures.thread
 import ctypes
+import math
 import os
 import threading
 import weakref
@@ -11,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 import uvloop
 
-from warroom.env_api.session import Session, State
+from warroom.env_api.session import Reply, Session, State
 from warroom.faults.application import Application
 from warroom.faults.shop import SHOP
 from warroom.harness.language.action import Action
@@ -21,6 +22,8 @@ from warroom.harness.records.observation import Observation
 from warroom.harness.records.options import Options
 
 T = TypeVar("T")
+Transition = tuple[Observation, float, bool, dict[str, Any]]
+"""These are the observation, the reward, whether the episode is done, and the info."""
 
 
 class _Background:
@@ -83,7 +86,22 @@ def shared_pool(runtime: str, application: Application = SHOP) -> Pool:
     return _background.pool(application, runtime)
 
 
-class Env:
+async def _on_stacks_loop(work: Coroutine[Any, Any, T]) -> T:
+    return await asyncio.wrap_future(_background.submit(work))
+
+
+async def _to_its_end(work: Coroutine[Any, Any, T]) -> T:
+    """Runs work that goes on if its caller is cancelled, since half a step would change the stack off the record."""
+    return await asyncio.shield(asyncio.wrap_future(_background.submit(work)))
+
+
+def _transition(reply: Reply) -> Transition:
+    return reply.observation, math.nan if reply.reward is None else reply.reward, reply.done, reply.info
+
+
+class AsyncEnv:
+    """One episode at a time. Any event loop may await it, since the stacks work on a loop of their own."""
+
     def __init__(self, application: Application, runtime: str, options: dict[str, Any]) -> None:
         self._application, self._runtime, self._options = application, runtime, options
         self._open()
@@ -103,21 +121,31 @@ class Env:
             self._open()
         return self._session
 
-    def reset(self, **options: Any) -> Observation:
-        """Starts an episode on a new stack. The options given override those of ``make_env``, for this episode."""
+    async def reset(self, **options: Any) -> Observation:
+        """Starts an episode on a new stack. The options given override the environment's own, for this episode."""
         session = self.session
         self._resets += 1
         if self._resets > 1:  # Whoever plays a second episode will want a third.
             self._pool.warm = max(self._pool.warm, 1)
-        return run(session.reset(self._options | options))
+        return await _on_stacks_loop(session.reset(self._options | options))
 
-    def step(self, action: Action | dict[str, Any] | str) -> tuple[Observation, float, bool, dict[str, Any]]:
-        step = run(self.session.step(action))
-        return step.observation, step.reward.value, step.observation.grade is not None, self.session.info(step)
+    async def step(self, action: Action | dict[str, Any] | str) -> Transition:
+        """Takes a step. The last reward of an inconclusive episode is NaN, so that it cannot pass for a zero."""
+        return _transition(await _to_its_end(self.session.play(action)))
 
-    def get_grade(self) -> dict[str, Any]:
+    async def finish(self) -> Transition:
+        """Ends an unfinished episode as it stands, with no step. The reward is the part of the score still unpaid."""
+        return _transition(await _to_its_end(self.session.finish()))
+
+    async def get_grade(self) -> dict[str, Any]:
         """Ends an unfinished episode, and grades it as it stands."""
-        return run(self.session.grade()).model_dump()
+        return (await _to_its_end(self.session.grade())).model_dump()
+
+    async def fork(self) -> "AsyncEnv":
+        """Returns a new environment at the same step of the same incident. Raises Diverged if the replay differs."""
+        fork = AsyncEnv(self._application, self._runtime, self._options)
+        await _on_stacks_loop(fork.session.become_fork_of(self.session))
+        return fork
 
     @property
     def state(self) -> State:
@@ -128,8 +156,51 @@ class Env:
         """Returns the episode's history. It holds the answer, so keep it from the agent until the episode has ended."""
         return self.session.history
 
+    async def close(self) -> None:
+        await _to_its_end(self.session.close())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class Env:
+    """An AsyncEnv whose calls block."""
+
+    def __init__(self, inner: AsyncEnv) -> None:
+        self._inner = inner
+
+    def reset(self, **options: Any) -> Observation:
+        return run(self._inner.reset(**options))
+
+    def step(self, action: Action | dict[str, Any] | str) -> Transition:
+        return run(self._inner.step(action))
+
+    def finish(self) -> Transition:
+        return run(self._inner.finish())
+
+    def get_grade(self) -> dict[str, Any]:
+        return run(self._inner.get_grade())
+
+    def fork(self) -> "Env":
+        return Env(run(self._inner.fork()))
+
+    @property
+    def session(self) -> Session:
+        return self._inner.session
+
+    @property
+    def state(self) -> State:
+        return self._inner.state
+
+    @property
+    def history(self) -> History:
+        return self._inner.history
+
     def close(self) -> None:
-        run(self.session.close())
+        run(self._inner.close())
 
     def __enter__(self) -> Self:
         return self
@@ -138,10 +209,17 @@ class Env:
         self.close()
 
 
-def make_env(task_id: str | None = None, seed: int | None = None, runtime: str = "local", **options: Any) -> Env:
+def make_async_env(
+    task_id: str | None = None, seed: int | None = None, runtime: str = "local", **options: Any
+) -> AsyncEnv:
     """Returns an environment whose ``reset`` takes these options. ``task_id`` may also be a task file's path."""
     options |= {"task_id": task_id, "seed": seed}
     Options.parse(options)
     if task_id:
         SHOP.find_task(task_id, files_too=True)
-    return Env(SHOP, runtime, options)
+    return AsyncEnv(SHOP, runtime, options)
+
+
+def make_env(task_id: str | None = None, seed: int | None = None, runtime: str = "local", **options: Any) -> Env:
+    """Returns an environment like that of ``make_async_env``, with blocking calls."""
+    return Env(make_async_env(task_id, seed, runtime, **options))

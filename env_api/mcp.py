@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -115,32 +116,46 @@ async def _list_resources() -> list[types.Resource]:
     return [PAGE]
 
 
-def _server(application: Application, episode: SavedEpisode) -> Server:
+def make_server(
+    application: Application,
+    page: Callable[[], Awaitable[str]],
+    step: Callable[[dict[str, Any]], Awaitable[tuple[str, bool]]],
+) -> Server:
+    """Returns a server of one resource and a tool for each action. ``step`` returns a text, and whether it failed."""
     server: Server = Server("warroom", version("warroom"), instructions=instructions(application))
-    # Not every client lets its model read resources, so the first result repeats the page.
-    shown: Observation | None = None
 
     async def read_resource(uri: AnyUrl) -> list[ReadResourceContents]:
         if uri != PAGE.uri:
             raise Refused(f"the only resource is {PAGE.uri}")
-        page = as_text.describe(await episode.first_observation())
-        return [ReadResourceContents(f"{as_text.rules(application)}\n\n{page}", "text/plain")]
+        return [ReadResourceContents(f"{as_text.rules(application)}\n\n{await page()}", "text/plain")]
 
     async def call_tool(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        nonlocal shown
-        observation = await episode.step(arguments | {"action_type": name})
-        text, shown = as_text.describe(observation, shown), observation
-        if observation.grade:
-            text += f"\n{_outcome(observation.grade)}"
-        return types.CallToolResult(
-            content=[types.TextContent(type="text", text=text)], isError=bool(observation.error)
-        )
+        text, failed = await step(arguments | {"action_type": name})
+        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], isError=failed)
 
     server.list_tools()(partial(_list_tools, application))  # type: ignore[no-untyped-call]
     server.list_resources()(_list_resources)  # type: ignore[no-untyped-call]
     server.read_resource()(read_resource)  # type: ignore[no-untyped-call]
     server.call_tool(validate_input=False)(call_tool)  # A wrong action must cost a step here as it does anywhere.
     return server
+
+
+def _server(application: Application, episode: SavedEpisode) -> Server:
+    # Not every client lets its model read resources, so the first result repeats the page.
+    shown: Observation | None = None
+
+    async def page() -> str:
+        return as_text.describe(await episode.first_observation())
+
+    async def step(action: dict[str, Any]) -> tuple[str, bool]:
+        nonlocal shown
+        observation = await episode.step(action)
+        text, shown = as_text.describe(observation, shown), observation
+        if observation.grade:
+            text += f"\n{_outcome(observation.grade)}"
+        return text, bool(observation.error)
+
+    return make_server(application, page, step)
 
 
 async def _finish_on_signal(episode: SavedEpisode) -> None:

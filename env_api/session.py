@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
@@ -9,14 +10,16 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from warroom.env_api import replaying
 from warroom.faults.application import Application, Draw
 from warroom.faults.curriculum import Curriculum
 from warroom.faults.fault import Fault
 from warroom.harness.episode.episode import Episode
 from warroom.harness.errors import HarnessError, Refused, WrongMoment
+from warroom.harness.grading.rewards import episode_return, unpaid
 from warroom.harness.pool import Pool
 from warroom.harness.records.history import History, Level, Step
-from warroom.harness.records.observation import Grade, Observation
+from warroom.harness.records.observation import Grade, Observation, Reward
 from warroom.harness.records.options import Options
 
 
@@ -29,6 +32,16 @@ class State(BaseModel):
     done: bool = False
 
 
+class Reply(BaseModel):
+    """What a trainer gets for a reset, a step or a finish."""
+
+    observation: Observation
+    reward: float | None
+    """There is none at a reset, or at the end of an inconclusive episode."""
+    done: bool
+    info: dict[str, Any]
+
+
 class Session:
     def __init__(self, application: Application, pool: Pool, *, files_too: bool = False) -> None:
         """Starts with no episode. ``files_too`` lets a task id be a file's path; never set it for a remote client."""
@@ -39,6 +52,13 @@ class Session:
         self._episode: Episode | None = None
         self._one_at_a_time = asyncio.Lock()
         self._scored = False
+        self._rest_paid = False
+        self._asked = Options()
+        self._backends_at: dict[int, dict[str, int]] = {}
+        """These were the database's pids just before each step that may have named one, by the step's index."""
+        self._inherited_pids: dict[int, int] = {}
+        """In a fork, these are its own pids for those that the responder saw before it."""
+        self._ambiguous_pids: set[int] = set()
         self._no_episode = "there is no episode yet; reset first"
         self.used_at = time.monotonic()
         self.drawn: Draw | None = None
@@ -89,7 +109,9 @@ class Session:
         options = Options.parse(given)
         options = options.model_copy(update={"episode_id": options.episode_id or uuid4().hex})
         level = level or (self._curriculum.level if options.enable_curriculum else Level())
-        return await self.begin(self.application.draw(options, level, files_too=self._files_too, live=live))
+        observation = await self.begin(self.application.draw(options, level, files_too=self._files_too, live=live))
+        self._asked = options
+        return observation
 
     async def begin(self, drawn: Draw) -> Observation:
         async with self._turn():
@@ -108,14 +130,66 @@ class Session:
             finally:
                 self._pool.top_up()
             self._episode, self.drawn, self._scored = episode, drawn, False
+            self._rest_paid, self._backends_at, self._inherited_pids = False, {}, {}
             return observation
 
     async def step(self, action: object) -> Step:
         async with self._turn():
             await self._note_hand_changes(wait=True)
+            if self.running and replaying.may_name_backend(action):
+                self._backends_at[len(self.history.steps)] = await self.episode.target.backend_pids()
+                if self._inherited_pids:
+                    action = replaying.with_pids(action, self._inherited_pids, self.episode.action_model)
             step = await self.episode.step(action)
+            if self._ambiguous_pids:  # Once a fork has shown a pid of its own, the responder means that one.
+                for pid in self._ambiguous_pids & replaying.numbers_in(step.observation.output):
+                    self._inherited_pids.pop(pid, None)
             self._wrap_up()
             return step
+
+    async def play(self, action: object) -> Reply:
+        step = await self.step(action)
+        return self.reply(step.observation, step.reward)
+
+    async def finish(self) -> Reply:
+        """Ends the episode if it is unfinished. The first call pays what no step has, and uses no step."""
+        grade = await self.grade()
+        rest = 0 if grade.score is None or self._rest_paid else unpaid(self.history)
+        self._rest_paid = True
+        return self.reply(self.episode.observation, Reward(value=rest, parts={"score": rest}))
+
+    async def become_fork_of(self, parent: "Session") -> None:
+        """Plays the parent's running episode again, up to the step that it is at. Raises Diverged if that differs."""
+        async with parent._turn():
+            if parent.episode.done:
+                raise WrongMoment("the episode has ended, so there is nothing to fork")
+            history = parent.history
+            lists = {name: list(value) for name, value in history if isinstance(value, list)}
+            original = history.model_copy(update=lists)
+            backends_at, inherited = dict(parent._backends_at), dict(parent._inherited_pids)
+            backends_now = await parent.episode.target.backend_pids()
+            options = parent._asked.model_dump() | {"seed": history.options.seed, "episode_id": None}
+            self._curriculum = copy.deepcopy(parent._curriculum)
+        try:
+            await self.reset(options, level=original.level)
+            await self._replay(original, backends_at)
+            own = await self.episode.target.backend_pids()
+        except BaseException:
+            await self.close()
+            raise
+        pids = replaying.matched(backends_now, own)
+        self._inherited_pids = pids | {seen: pids[pid] for seen, pid in inherited.items() if pid in pids}
+        self._ambiguous_pids = self._inherited_pids.keys() & own.values()
+
+    async def _replay(self, original: History, backends_at: Mapping[int, Mapping[str, int]]) -> None:
+        replaying.check_start(original, self.history)
+        for index, step in enumerate(original.steps):
+            action = replaying.action_of(step)
+            if index in backends_at:
+                pids = replaying.matched(backends_at[index], await self.episode.target.backend_pids())
+                action = replaying.with_pids(action, pids, self.episode.action_model)
+            await self.step(action)
+            replaying.check_last_step(original, self.history)
 
     async def tick(self) -> Observation:
         """Lets a second of a live episode pass."""
@@ -142,18 +216,28 @@ class Session:
             self._wrap_up()
             return grade
 
-    def info(self, step: Step | None = None) -> dict[str, Any]:
+    def reply(self, observation: Observation, reward: Reward | None = None) -> Reply:
+        grade = observation.grade
+        value = None if reward is None or (grade and grade.score is None) else reward.value
+        return Reply(observation=observation, reward=value, done=grade is not None, info=self._info(grade, reward))
+
+    def _info(self, grade: Grade | None, reward: Reward | None) -> dict[str, Any]:
         """Returns what goes with an observation. Until the end it holds nothing of the task, the seed or the cause."""
         history = self.episode.history
-        info: dict[str, Any] = {"episode_id": history.options.episode_id}
-        if step:
-            info["reward"] = step.reward.model_dump()
+        info: dict[str, Any] = {
+            "episode_id": history.options.episode_id,
+            "status": grade.status if grade else "running",
+            "truncated": grade is not None and not (self.episode.last_result.ends or history.breakdown),
+        }
+        if reward:
+            info["reward"] = reward.model_dump()
         if history.rules.checkpoints:
             info["checkpoints"] = {name: history.rules.checkpoints[name] for name in history.checkpoints}
         if history.options.enable_curriculum:
             info["curriculum_level"] = history.level.number
-        if history.grade:
-            info |= {"task_id": history.options.task_id, "seed": history.options.seed, "status": history.grade.status}
+        if grade:
+            info |= {"task_id": history.options.task_id, "seed": history.options.seed}
+            info["return"] = episode_return(history)
         return info
 
     async def add_fault(self, name: str) -> Fault:

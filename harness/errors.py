@@ -27,6 +27,10 @@ class StateRefused(Refused):
     """
 
 
+class Diverged(Refused):
+    """A fork was refused, since its replay did not go as the episode had."""
+
+
 class WrongMoment(RuntimeError):
     """A step came before the reset or after the end."""
 
@@ -37,3 +41,16 @@ class Full(RuntimeError):
 
 class HarnessError(RuntimeError):
     """Warroom or its machine failed. An episode that meets one is inconclusive."""
+
+
+CODES: dict[type[Exception], str] = {
+    Refused: "VALIDATION_ERROR",
+    WrongMoment: "SESSION_ERROR",
+    Full: "CAPACITY_REACHED",
+    HarnessError: "EXECUTION_ERROR",
+}
+"""A server reports each kind of error under one of OpenEnv's codes."""
+
+
+def code_of(error: Exception) -> str:
+    return next(code for kind, code in CODES.items() if isinstance(error, kind))

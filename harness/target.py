@@ -216,6 +216,10 @@ class Target(ABC):
         """Returns values to complete a parameter with. Only ``with_looks`` may they tell what takes a look to learn."""
         return []
 
+    async def backend_pids(self) -> dict[str, int]:
+        """Returns the database's pids, which no seed fixes, each under a name that a replay gives the same backend."""
+        return {}
+
     def as_seen(self, text: str) -> str:
         """Returns text from the target, without any path or address that belongs to the host."""
         return text

@@ -5,11 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from warroom.agents.agent import AgentError as AgentError
+    from warroom.env_api.client import WarroomClient as WarroomClient
+    from warroom.env_api.library import AsyncEnv as AsyncEnv
     from warroom.env_api.library import Env as Env
+    from warroom.env_api.library import make_async_env as make_async_env
     from warroom.env_api.library import make_env as make_env
     from warroom.faults.desk import Desk as Desk
     from warroom.faults.families import Family as Family
     from warroom.faults.fault import Fault as Fault
+    from warroom.harness.errors import Diverged as Diverged
+    from warroom.harness.errors import Full as Full
     from warroom.harness.errors import HarnessError as HarnessError
     from warroom.harness.errors import Refused as Refused
     from warroom.harness.errors import WrongMoment as WrongMoment
@@ -27,10 +32,13 @@ _HOMES = {
     "Action": "harness.targets.shop.topology",
     "ActionType": "harness.language.declarations",
     "AgentError": "agents.agent",
+    "AsyncEnv": "env_api.library",
     "Desk": "faults.desk",
+    "Diverged": "harness.errors",
     "Env": "env_api.library",
     "Family": "faults.families",
     "Fault": "faults.fault",
+    "Full": "harness.errors",
     "Grade": "harness.records.observation",
     "HarnessError": "harness.errors",
     "History": "harness.records.history",
@@ -39,7 +47,9 @@ _HOMES = {
     "Reward": "harness.records.observation",
     "ServiceName": "harness.targets.shop.layout",
     "Stack": "harness.targets.shop.stack",
+    "WarroomClient": "env_api.client",
     "WrongMoment": "harness.errors",
+    "make_async_env": "env_api.library",
     "make_env": "env_api.library",
 }
 __all__ = list(_HOMES)

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import importlib.util
 import os
@@ -50,9 +51,8 @@ def runtime(request):
     return request.param
 
 
-@pytest.fixture
-def server(tmp_path):
-    """Starts a real server on a free port, and returns its URL. ``server.process`` is the newest one."""
+@contextlib.contextmanager
+def servers(tmp_path):
     processes = []
 
     def start(*arguments, env=None):
@@ -78,3 +78,17 @@ def server(tmp_path):
         finally:
             process.kill()
             process.stdout.close()
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Starts a real server on a free port, and returns its URL. ``server.process`` is the newest one."""
+    with servers(tmp_path) as start:
+        yield start
+
+
+@pytest.fixture(scope="module")
+def modules_server(tmp_path_factory):
+    """Does what ``server`` does, for all the tests of a module."""
+    with servers(tmp_path_factory.mktemp("server")) as start:
+        yield start

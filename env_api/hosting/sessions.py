@@ -34,24 +34,26 @@ class Sessions:
         self._expired = Counter("warroom_sessions_expired", "Sessions ended for silence", registry=self.registry)
         self.idle_limit_s = idle_limit_s
         self._named: dict[str, Session] = {}
-        self._expiring: set[Session] = set()
+        self._expiring: dict[Session, bool] = {}
+        """Each session that expires is mapped to whether its episode is then graded."""
 
-    def open(self, session: Session | None = None, *, expires: bool = False) -> Session:
+    def open(self, session: Session | None = None, *, expires: bool = False, graded: bool = False) -> Session:
         """Registers a session and returns it. With none given it makes one, or raises Full.
 
-        A session that ``expires`` loses its episode after a long silence.
+        A session that ``expires`` loses its episode after a long silence. If it is ``graded``, the episode is graded
+        as it stands instead, so that silence is no way out of a bad score.
         """
         if session is None:
             self.pool.check_room()
             session = Session(self.application, self.pool)
         self.all.add(session)
         if expires:
-            self._expiring.add(session)
+            self._expiring[session] = graded
         return session
 
     async def close(self, session: Session) -> None:
         self.all.discard(session)
-        self._expiring.discard(session)
+        self._expiring.pop(session, None)
         await session.close()
 
     def named(self, request: HTTPConnection, *, keep: bool = False) -> Session:
@@ -67,7 +69,7 @@ class Sessions:
         for oldest in sorted(ended, key=lambda each: self._named[each].used_at)[:-MAX_ENDED_SESSIONS]:
             forgotten = self._named.pop(oldest)
             self.all.discard(forgotten)
-            self._expiring.discard(forgotten)
+            self._expiring.pop(forgotten, None)
         self._named[name] = self.open(expires=True)
         return self._named[name]
 
@@ -75,7 +77,10 @@ class Sessions:
         """Ends the episodes that have been silent for too long. It runs for as long as the server does."""
         while True:
             await asyncio.sleep(min(30, self.idle_limit_s / 4))
-            for session in list(self._expiring):
+            for session, graded in list(self._expiring.items()):
                 if session.running and not session.busy and time.monotonic() - session.used_at > self.idle_limit_s:
                     self._expired.inc()
-                    await session.close(f"the episode was ended after {self.idle_limit_s:g} s of silence")
+                    if graded:
+                        await session.grade()
+                    else:
+                        await session.close(f"the episode was ended after {self.idle_limit_s:g} s of silence")

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from warroom.env_api.drills import routes as drill_routes
 from warroom.env_api.hosting.sessions import Sessions
-from warroom.env_api.server import openenv_env, routes, standing_routes, telemetry
-from warroom.harness.errors import Full, HarnessError, Refused, WrongMoment
+from warroom.env_api.server import openenv_env, player_routes, routes, standing_routes, telemetry
+from warroom.harness.errors import Full, HarnessError, Refused, WrongMoment, code_of
 
 OPENENV_STANDARD = "1.0.0"
 RETRY_AFTER_S = 5
@@ -21,6 +21,7 @@ STATUSES: dict[type[Exception], int] = {Refused: 422, WrongMoment: 409, Full: 50
 
 class Problem(BaseModel):
     detail: str
+    code: str | None = None
 
 
 async def _explain(_: Request, error: Exception) -> JSONResponse:
@@ -28,7 +29,7 @@ async def _explain(_: Request, error: Exception) -> JSONResponse:
         error = Refused.from_validation(error)
     status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
     headers = {"Retry-After": str(RETRY_AFTER_S)} if isinstance(error, Full) else None
-    return JSONResponse({"detail": str(error)}, status, headers)
+    return JSONResponse({"detail": str(error), "code": code_of(error)}, status, headers)
 
 
 def create_app(sessions: Sessions) -> FastAPI:
@@ -39,6 +40,7 @@ def create_app(sessions: Sessions) -> FastAPI:
             await running.enter_async_context(telemetry.mount(app, sessions))
             running.push_async_callback(sessions.pool.close)
             await running.enter_async_context(standing_routes.mount(app, sessions))
+            await running.enter_async_context(player_routes.mount(app, sessions))
             await running.enter_async_context(drill_routes.mount(app, sessions))
             running.callback(asyncio.create_task(sessions.expire_idle()).cancel)
             yield

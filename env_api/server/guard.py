@@ -17,6 +17,8 @@ UPLOADS_AT_ONCE = 4
 UPLOAD_DEADLINE_S = 300
 COOKIE = "warroom_token"
 OPEN_PATHS = ("/health", "/ping")
+PLAYERS_PATHS = ("/play", "/play/step", "/play/mcp")
+"""These routes ask for a player's token, in place of the server's."""
 
 
 def is_loopback(host: str) -> bool:
@@ -79,7 +81,7 @@ class Guard:
                 return _refusal(403, "requests from another site are refused")
         except ValueError:
             return _refusal(403, "the Host or Origin header is malformed")
-        if not self._token or request.scope["path"] in OPEN_PATHS:
+        if not self._token or request.scope["path"] in (*OPEN_PATHS, *PLAYERS_PATHS):
             return None
         in_query = request.query_params.get("token", "")
         offers = (request.headers.get("authorization", "").removeprefix("Bearer "), request.cookies.get(COOKIE, ""))

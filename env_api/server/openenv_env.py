@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import version
 from typing import Any, NoReturn
@@ -16,9 +17,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from warroom.env_api import as_text
 from warroom.env_api.hosting.sessions import Sessions
 from warroom.env_api.server.routes import json_object
-from warroom.env_api.session import Session, State
+from warroom.env_api.session import Reply, Session, State
 from warroom.faults.application import Application
-from warroom.harness.errors import Refused
+from warroom.harness.errors import CODES, Refused, code_of
 from warroom.harness.records.observation import Observation
 
 MAX_SOCKETS = 1024
@@ -60,6 +61,31 @@ class WireState(types.State, State):  # type: ignore[misc]
     pass
 
 
+def _on_the_wire(reply: Reply) -> WireObservation:
+    outcome: dict[str, Any] = {"done": reply.done, "reward": reply.reward, "metadata": reply.info}
+    wire: WireObservation = WireObservation.model_construct(**dict(reply.observation), **outcome)
+    return wire
+
+
+@contextlib.contextmanager
+def _coded_errors() -> Iterator[None]:
+    """Puts an error's code before its text, which is all that OpenEnv passes on. ``_with_code`` takes it from there."""
+    try:
+        yield
+    except tuple(CODES) as error:
+        raise RuntimeError(f"{code_of(error)}: {error}") from error
+
+
+def _with_code(message: Message) -> Message:
+    if not (message.get("text") or "").startswith('{"type":"error"'):
+        return message
+    frame = json.loads(message["text"])
+    code, _, text = frame["data"]["message"].partition(": ")
+    if code in CODES.values():
+        frame["data"] |= {"message": text, "code": code}
+    return {**message, "text": json.dumps(frame)}
+
+
 class WarroomEnvironment(interfaces.Environment):  # type: ignore[misc]
     """One client's session.
 
@@ -76,17 +102,16 @@ class WarroomEnvironment(interfaces.Environment):  # type: ignore[misc]
 
     async def reset_async(self, **options: Any) -> WireObservation:
         self._loop = asyncio.get_running_loop()
-        observation = await self._sessions.open(self._session, expires=True).reset(options)
-        return WireObservation.model_construct(**dict(observation), metadata=self._session.info())
+        with _coded_errors():
+            observation = await self._sessions.open(self._session, expires=True).reset(options)
+        return _on_the_wire(self._session.reply(observation))
 
     async def step_async(self, action: WireAction, **_: Any) -> WireObservation:
-        step = await self._session.step(action.model_extra)
-        return WireObservation.model_construct(
-            **dict(step.observation),
-            done=step.observation.grade is not None,
-            reward=step.reward.value,
-            metadata=self._session.info(step),
-        )
+        """Takes a step. OpenEnv has no message that ends an episode, so an action's metadata can ask for that."""
+        with _coded_errors():
+            if action.metadata.get("finish") is True:
+                return _on_the_wire(await self._session.finish())
+            return _on_the_wire(await self._session.play(action.model_extra))
 
     def reset(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("this environment is asynchronous; for blocking calls use warroom.make_env")
@@ -130,8 +155,8 @@ class WarroomEnvironment(interfaces.Environment):  # type: ignore[misc]
         return self.list_tasks(split)[start:stop]
 
 
-class ObjectFramesOnly:
-    """Answers a frame that is no JSON object with an error. OpenEnv would end the session over it."""
+class FrameErrors:
+    """Gives each error frame its own code, and answers a frame that is no JSON object, which would end the session."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -149,7 +174,10 @@ class ObjectFramesOnly:
                 await send({"type": "websocket.send", "text": json.dumps(error)})
             return message
 
-        await self._app(scope, checked if scope["type"] == "websocket" and scope["path"] == "/ws" else receive, send)
+        if scope["type"] == "websocket" and scope["path"] == "/ws":
+            await self._app(scope, checked, lambda message: send(_with_code(message)))
+        else:
+            await self._app(scope, receive, send)
 
 
 def add_routes(app: FastAPI, sessions: Sessions) -> None:
@@ -167,7 +195,7 @@ def add_routes(app: FastAPI, sessions: Sessions) -> None:
     server.register_routes(app)
     stock = {route.path: route for route in app.routes if isinstance(route, APIRoute) and route.path in REPLACED_ROUTES}
     app.router.routes[:] = [route for route in app.routes if route not in stock.values()]
-    app.add_middleware(ObjectFramesOnly)
+    app.add_middleware(FrameErrors)
 
     @app.post("/mcp")
     async def mcp(request: Request) -> dict[str, Any]:

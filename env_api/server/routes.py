@@ -10,20 +10,12 @@ from pydantic import BaseModel
 
 from warroom.env_api import as_text
 from warroom.env_api.hosting.sessions import Sessions
-from warroom.env_api.session import State
+from warroom.env_api.session import Reply, Session, State
 from warroom.faults.application import Application
 from warroom.faults.tasks import Task
 from warroom.harness.errors import Refused, WrongMoment
-from warroom.harness.records.history import History
-from warroom.harness.records.observation import Grade, Observation
+from warroom.harness.records.observation import Grade
 from warroom.harness.records.options import Options
-
-
-class Reply(BaseModel):
-    observation: Observation
-    reward: float | None
-    done: bool
-    info: dict[str, Any]
 
 
 class TaskList(BaseModel):
@@ -35,7 +27,7 @@ def takes(schema: dict[str, Any], example: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"content": {"application/json": {"schema": schema, "example": example}}}}
 
 
-def _step_schema(application: Application) -> dict[str, Any]:
+def step_schema(application: Application) -> dict[str, Any]:
     """Returns the JSON schema of a step's body, with only the standard spellings of the actions."""
     flat = []
     for tool in as_text.tools(application):
@@ -59,6 +51,28 @@ async def json_object(request: Request) -> dict[str, Any]:
     return body or {}
 
 
+async def action_in(request: Request) -> object:
+    """Returns the action in a step's body, unchecked, since a wrong one uses a step. Raises Refused if it has none."""
+    body = await json_object(request)
+    if "action_type" in body:
+        return body
+    if not isinstance(body.get("action"), dict | str):
+        raise Refused('the body holds no action; send {"action_type": "noop"} or {"action": "help"}')
+    return body["action"]
+
+
+async def grade_of(session: Session, finish: bool) -> Grade:
+    if session.running and not finish:
+        raise WrongMoment("the episode has not ended; declare it healthy, or ask with ?finish=true")
+    return await session.grade()
+
+
+def history_of(session: Session) -> Response:
+    if session.running:
+        raise WrongMoment("the episode has not ended, and its history holds the answer")
+    return Response(session.history.model_dump_json(), media_type="application/json")
+
+
 def refuse_unknown_query(request: Request, known: Collection[str] = ()) -> None:
     """Raises Refused for an unknown query parameter, which FastAPI would ignore. Every route takes ``token``."""
     if unknown := sorted(request.query_params.keys() - {*known, "token"}):
@@ -76,18 +90,18 @@ def add_routes(app: FastAPI, sessions: Sessions) -> None:
         """Starts an episode on a new stack, in the session that X-Session-Id names."""
         options = await json_object(request)
         session = sessions.named(request, keep=True)
-        return Reply(observation=await session.reset(options), reward=None, done=False, info=session.info())
+        return session.reply(await session.reset(options))
 
-    @app.post("/step", openapi_extra=takes(_step_schema(application), example_step))
+    @app.post("/step", openapi_extra=takes(step_schema(application), example_step))
     async def step(request: Request) -> Reply:
         """Takes an action: flat, under `action`, or as a console line under `action`."""
-        body, session = await json_object(request), sessions.named(request)
-        if "action_type" not in body and not isinstance(body.get("action"), dict | str):
-            examples = f'{{"action_type": "noop"}} or {{"action": "logs {example_service}"}}'
-            raise Refused(f"the body holds no action; send {examples}")
-        step = await session.step(body if "action_type" in body else body["action"])
-        done = step.observation.grade is not None
-        return Reply(observation=step.observation, reward=step.reward.value, done=done, info=session.info(step))
+        action = await action_in(request)
+        return await sessions.named(request).play(action)
+
+    @app.post("/finish")
+    async def finish_episode(request: Request) -> Reply:
+        """Ends an unfinished episode as it stands. The reward is the part of the score that no step has paid."""
+        return await sessions.named(request).finish()
 
     @app.get("/state")
     async def state(request: Request) -> State:
@@ -96,19 +110,12 @@ def add_routes(app: FastAPI, sessions: Sessions) -> None:
     @app.get("/grade")
     async def grade(request: Request, finish: bool = False) -> Grade:
         """With `finish`, an unfinished episode is ended and graded as it stands."""
-        session = sessions.named(request)
-        if session.running and not finish:
-            raise WrongMoment("the episode has not ended; declare it healthy, or ask with ?finish=true")
-        return await session.grade()
+        return await grade_of(sessions.named(request), finish)
 
     @app.get("/history", response_model=None)
     async def history(request: Request) -> Response:
         """The saved form of an episode that has ended."""
-        session = sessions.named(request)
-        if session.running:
-            raise WrongMoment("the episode has not ended, and its history holds the answer")
-        saved: History = session.history
-        return Response(saved.model_dump_json(), media_type="application/json")
+        return history_of(sessions.named(request))
 
     @app.get("/tasks")
     async def task_list() -> TaskList:

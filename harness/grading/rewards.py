@@ -11,6 +11,20 @@ WRONG_ACTION = -0.1
 IDLE_CHANGE = -0.05
 
 
+def unpaid(history: History) -> float:
+    """Returns the part of the score that no step paid, which is what an episode that was cut off is still owed."""
+    assert history.grade and history.grade.score is not None
+    paid = sum(step.reward.parts.get(name, 0) for step in history.steps for name in ("progress", "score"))
+    return round(history.grade.score - paid, 6)
+
+
+def episode_return(history: History) -> float | None:
+    """Returns all that an episode pays, or None if it has no score."""
+    if history.grade is None or history.grade.score is None:
+        return None
+    return round(sum(step.reward.value for step in history.steps) + unpaid(history), 6)
+
+
 class StepRewards:
     def __init__(self, history: History) -> None:
         self._history = history
@@ -22,6 +36,8 @@ class StepRewards:
         history = self._history
         if history.grade:
             return self._paid if history.grade.score is None else history.grade.score
+        if history.options.rewards == "final":
+            return 0
         if history.rules.scoring == "checkpoints":
             return sum(history.rules.checkpoints[name] for name in history.checkpoints)
         now = (history.ticks or history.before)[-1].error_share

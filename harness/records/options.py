@@ -16,7 +16,7 @@ class Options(BaseModel):
     episode_id: str | None = Field(None, max_length=255)
     difficulty: Literal["easy", "medium", "hard"] | None = Field(None, description="With no task_id: that shell_ task")
     split: Literal["all", "train", "test"] = "all"
-    rewards: Literal["score", "shaped"] = "score"
+    rewards: Literal["score", "shaped", "final"] = "score"
     enable_oversight: bool = False
     enable_schema_drift: bool = False
     enable_curriculum: bool = False

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 from openenv import GenericEnvClient
+from openenv.cli._cli_utils import validate_env_structure
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -73,6 +74,8 @@ def test_an_http_session_survives_every_kind_of_mistake(server):
     assert late.status_code == 409 and "has ended" in late.json()["detail"]
     assert http.post("/reset").status_code == 200
     assert http.get("/grade", params={"finish": "true"}).json()["steps"] == 0
+    cut = http.post("/finish").json()
+    assert cut["info"]["truncated"] and cut["reward"] == cut["info"]["return"] == cut["observation"]["grade"]["score"]
 
     assert {"easy_0", "hard"} <= {task["task_id"] for task in http.get("/tasks").json()["tasks"]}
     assert (http.get("/tasks/hard_1").json()["max_steps"], http.get("/tasks/nope").status_code) == (30, 404)
@@ -136,7 +139,8 @@ def test_sessions_are_separate_and_a_full_server_refuses(server):
         assert list(threads.map(play, clients)) == ["a", "b", "c"]
     refused = client(url, "d").post("/reset")
     assert refused.status_code == 503 and refused.headers["Retry-After"] and "full" in refused.json()["detail"]
-    with GenericEnvClient(base_url=url).sync() as env, pytest.raises(RuntimeError, match="full"):
+    assert refused.json()["code"] == "CAPACITY_REACHED"
+    with GenericEnvClient(base_url=url).sync() as env, pytest.raises(RuntimeError, match=r"full.*code: CAPACITY_REACH"):
         env.reset()
     assert clients[1].post("/reset").status_code == 200
     clients[0].get("/grade?finish=true")
@@ -186,6 +190,7 @@ def test_a_public_address_needs_a_token_and_a_taken_port_is_named(server, monkey
 
 
 def test_openenv_validates_the_folder_and_the_server(server):
+    validate_env_structure(REPOSITORY)  # This is the check that `openenv push` makes.
     for arguments in ([str(REPOSITORY), "--level", "static"], ["--url", server()]):
         done = subprocess.run([OPENENV, "validate", *arguments], capture_output=True, text=True)
         assert done.returncode == 0 and "Verdict: PASS" in done.stdout, done.stdout + done.stderr

@@ -17,7 +17,7 @@ from warroom import History
 from warroom.agents.evaluation.plan import Plan
 from warroom.agents.evaluation.runner import evaluate
 from warroom.env_api import as_text
-from warroom.env_api.library import Env
+from warroom.env_api.library import AsyncEnv, Env
 from warroom.harness.records.options import Options
 
 REPOSITORY = Path(__file__).parents[2]
@@ -26,7 +26,7 @@ SHOP_WORDS = re.compile(r"(?i)\b(edge|gateway|auth|payments?|worker|cache|db|rep
 
 def test_an_episode_is_played_and_graded_with_no_process():
     children = psutil.Process().children(recursive=True)
-    with Env(KIOSK, "local", {}) as env:
+    with Env(AsyncEnv(KIOSK, "local", {})) as env:
         assert "PAGE: ServiceDown on printer" in env.reset().briefing
         errors = [env.step(line)[0].error for line in ("help", "restart db", "sql SELECT 1", "metrics", "restart lp0")]
         result = env.step("done paper_jam")[0].grade

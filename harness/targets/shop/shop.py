@@ -21,6 +21,7 @@ from warroom.harness.target import (
     handlers_in,
 )
 from warroom.harness.targets.shop.audit.auditor import ShopAuditor
+from warroom.harness.targets.shop.backends import backend_pids
 from warroom.harness.targets.shop.by_hand.watch import HandWatch
 from warroom.harness.targets.shop.changes import Change
 from warroom.harness.targets.shop.customers import Customers
@@ -148,6 +149,9 @@ class Shop(Target):
 
     async def host_trouble(self) -> str | None:
         return await host_trouble(self.stack)
+
+    async def backend_pids(self) -> dict[str, int]:
+        return await backend_pids(self.stack.database)
 
     def as_seen(self, text: str) -> str:
         return self.stack.files.as_seen(text)
