@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from warroom.harness.episode.observe import NAMES_TOO
 from warroom.harness.language.action import action_model
 from warroom.harness.records.observation import PAGER_SIGNALS, Observation
 from warroom.harness.records.topology import Topology
 from warroom.harness.targets.shop.topology import TOPOLOGY
 
 MAX_RELEASES_BACK = 3
+_HUNK = re.compile(r"(?m)^@@ .* hunk (\d+)\n((?:(?!--- |@@ ).*\n?)*)")
 
 
 class Over(Exception):
@@ -115,15 +117,24 @@ class Desk:
         return self.find(rf"""(?m)^\s*{key}[ =]+["']?(.*?)["';]*$""", self.look(f"cat {path}"))
 
     def roll_back(self, service: str, pattern: str) -> bool:
-        """Blames the recent release whose diff matches, and goes back to the one before it. Says whether it did."""
+        """Blames the recent release whose diff matches, undoes that change, and says whether it did.
+
+        In a drawn incident customers may depend on the rest of a release, so it reverts only the hunk that matches.
+        In any other it goes back to the release before.
+        """
         version = self.version(service)
         for _ in range(MAX_RELEASES_BACK):
             difference = self.look(f"changes {service} {version}")
             earlier = self.find(rf"^{service} (\S+) -> ", difference)
             if earlier is None:
                 break
-            if re.search(pattern, difference, re.MULTILINE):
-                return self.do(f"rollback {service} {earlier}", cause=f"release:{service}@{version}")
+            if NAMES_TOO in self.observation.briefing:
+                repairs = {difference: f"rollback {service} {earlier}"}
+            else:
+                repairs = {text: f"revert {service} {version} {number}" for number, text in _HUNK.findall(difference)}
+            for text, repair in repairs.items():
+                if re.search(pattern, text, re.MULTILINE):
+                    return self.do(repair, cause=f"release:{service}@{version}")
             version = earlier
         return False
 

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import replace
 from random import Random
 
-from warroom.faults import decoys, false_alarms
+from warroom.faults import decoys, false_alarms, past
 from warroom.faults.application import Draw
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places
@@ -16,12 +16,10 @@ from warroom.harness.episode.incident import Incident, Staged, Staging
 from warroom.harness.records.history import Level, Rules
 from warroom.harness.records.options import Options
 from warroom.harness.targets.shop.changes import backdate
-from warroom.harness.targets.shop.layout import APPS, ServiceName
+from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.shop import Shop
 
 FALSE_ALARM_BLOCK = 10
-BURIED_SHARE = 0.6
-"""Of bad releases among mixed decoys, this share has a harmless release on top, so that one step back is too few."""
 STEPS_KEPT_A_LEVEL = 0.9
 
 
@@ -87,7 +85,7 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     )
     named = task_id if task_id and files_too and task_id.lower().endswith(SUFFIXES) else task.task_id
     options = options.model_copy(update={"task_id": named, "seed": seed})
-    names = [] if task.draw else list(faults())
+    names = [] if task.is_as_drawn else list(faults())
     incident = Incident(task.task_id, options, level, rules, CATALOGUE_VERSION, names, stage, bool(chosen))
     return Draw(chosen, incident)
 
@@ -125,9 +123,7 @@ async def _stage(
     for fault in chosen:
         await staging.injecting(fault.name)
         places[fault.name] = await inject(fault, staging, Random(rng.random()))
-        for service in APPS:
-            if mixed and f"release:{service}" in fault.touched and fault.can_be_buried and rng.random() < BURIED_SHARE:
-                await decoys.harmless_release(stack, service, rng)
+    past.write(stack, chosen, Random(rng.random()), mixed=mixed, needed=task.is_as_drawn)
     backdate(stack.changes, stack.now_s, rng, shuffle=mixed)
     if false_alarm:
         tickets = [fault.ticket for fault in built_in().values() if fault.ticket]

@@ -1,4 +1,4 @@
-"""Tasks as data: the named ones, ``fault:NAME``, and users' own files."""
+"""Tasks as data: the named ones, ``fault:NAME``, ``drawn:NAME``, and users' own files."""
 
 import logging
 import os
@@ -62,6 +62,11 @@ class Task(BaseModel):
     decoys: Literal["few", "noisy", "mixed"] = "few"
     scoring: Literal["weighted", "recovery", "checkpoints"] = "weighted"
 
+    @property
+    def is_as_drawn(self) -> bool:
+        """Says whether only places diagnose it, and customers depend on its recent releases."""
+        return bool(self.draw) or self.task_id.startswith("drawn:")
+
     @model_validator(mode="before")
     @classmethod
     def _tidy(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -112,10 +117,10 @@ def find_task(task_id: str, *, files_too: bool = False) -> Task:
     if files_too and task_id.lower().endswith(SUFFIXES):
         return read_task(Path(task_id))
     name = task_id.strip().lower()
-    if name.startswith("fault:"):
-        entry = name.removeprefix("fault:").strip()
+    if name.startswith(("fault:", "drawn:")):
+        form, entry = (part.strip() for part in name.split(":", 1))
         description = choices(entry)[0].summary()
-        fields = {"task_id": f"fault:{entry}", "description": description, "faults": [entry], "decoys": "mixed"}
+        fields = {"task_id": f"{form}:{entry}", "description": description, "faults": [entry], "decoys": "mixed"}
         return Task.model_validate(fields)
     if name not in tasks():
         unknown = f"unknown task {task_id[:50]!r}; choose from: {', '.join(tasks())}, fault:NAME"

@@ -153,7 +153,8 @@ def _readable_text(stack: Stack) -> str:
     """Returns every file that a responder may read, whole, and the change log with its diffs."""
     paths = [path for top in VISIBLE for path in stack.files.path(top).rglob("*") if path.is_file()]
     texts = [f"{stack.files.logical(path)}\n{path.read_text('utf-8', errors='replace')}" for path in paths]
-    return stack.files.as_seen("\n".join((*texts, *map(str, stack.changes))))
+    diffs = [release.diff() for releases in stack.releases.values() for release in releases.all]
+    return stack.files.as_seen("\n".join((*texts, *map(str, stack.changes), *diffs)))
 
 
 def _restart_does_as_declared(drawn: Draw, runtime: str) -> Iterator[str]:

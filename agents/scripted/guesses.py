@@ -22,6 +22,8 @@ def place_changed_by(line: str, before: Observation) -> str:
     match action.action_type:
         case ActionType.ROLLBACK_DEPLOYMENT:
             return f"release:{service}@{next(each.version for each in before.services_status if each.name == service)}"
+        case ActionType.REVERT_CHANGE:
+            return f"release:{service}@{action.version}"
         case ActionType.TUNE_CONFIG:
             return f"config:{service}/{action.key}"
         case ActionType.EDIT_FILE if key := re.match(r"\w+", action.old):

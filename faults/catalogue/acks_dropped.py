@@ -1,11 +1,10 @@
 from random import Random
 
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -15,6 +14,7 @@ _AFTER = (
     'await cache("LREM", QUEUE_KEY, 1, orjson.dumps(message.decode()))',
     'await cache("LREM", f"{QUEUE_KEY}:{service.host.instance}", 1, message)',
 )
+_GUILTY = r'^-.*"LREM", QUEUE_KEY, 1, message\)'
 
 
 class AcksDropped(Fault):
@@ -26,7 +26,7 @@ class AcksDropped(Fault):
     hints = (
         "The queue grows. Is the worker slow, or does it handle more than arrives?",
         "It handles the same messages again and again. What was deployed?",
-        "Find the worker release that changed the LREM, and roll back to the one before it.",
+        "Find the worker release that changed the LREM, and revert that hunk.",
     )
     targets = (S.WORKER,)
     touches = ("queue", "release:worker", "process:worker")
@@ -41,7 +41,7 @@ class AcksDropped(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if not desk.backlog() or desk.signal("worker", "messages_handled") <= desk.replicas("worker"):
             return False
-        return desk.roll_back("worker", r'^-.*"LREM"')
+        return desk.roll_back("worker", _GUILTY)
 
     def trap(self, desk: Desk) -> None:
         desk.do("scale worker 4")

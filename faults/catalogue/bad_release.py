@@ -1,11 +1,10 @@
 from random import Random
 
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -39,7 +38,7 @@ class BadRelease(Fault):
     hints = (
         "Follow the errors down to the service that throws them.",
         "The exception in {target} names a field. Which release began to use it?",
-        "Read the diffs of {target}'s releases, and roll back to the one before that field appears.",
+        "Read the diffs of {target}'s releases, and revert the hunk in which that field appears.",
     )
     targets = tuple(_PATCHES)
     touches = ("release:{target}", "process:{target}")
@@ -63,6 +62,12 @@ class BadRelease(Fault):
         desk.do(f"restart {self.target}")
 
     def second_repair(self, desk: Desk) -> None:
-        """Goes back further than it has to."""
-        oldest = [row["version"] for row in desk.rows(f"changes {self.target}") if row["kind"] == "deploy"][-1]
+        """Goes back further than it has to. If customers need a later release, it comes forward again."""
+        running = desk.version(self.target)
+        first = [row["version"] for row in desk.rows(f"changes {self.target}") if row["kind"] == "deploy"][-1]
+        oldest = desk.find(r"^\w+ (\S+) -> ", desk.look(f"changes {self.target} {first}"))
         desk.do(f"deploy {self.target} {oldest}")
+        desk.wait()
+        if desk.paging:
+            desk.do(f"deploy {self.target} {running}")
+            self.runbook(desk)

@@ -3,11 +3,11 @@ from random import Random
 import orjson
 
 from warroom.faults.catalogue import _cache
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_release
+from warroom.faults.shipping import release_note, version_step
 from warroom.harness.targets.shop.customers import OPENING_CENTS
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -51,7 +51,7 @@ class CacheFormatMismatch(Fault):
     async def inject(self, stack: Stack, rng: Random) -> Places:
         releases = stack.releases[self.target]
         running = releases.current
-        withdrawn = releases.cut(_PATCHES[self.target], rng.randint(1, 3))
+        withdrawn = releases.cut(_PATCHES[self.target], version_step(rng))
         stack.record_deploy(withdrawn, release_note(rng))
         stack.record_deploy(running, "Roll back")
         pairs: list[str | bytes] = []

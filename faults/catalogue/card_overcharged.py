@@ -2,12 +2,11 @@ import json
 from random import Random
 
 from warroom.faults.catalogue import _books
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -17,12 +16,13 @@ _AFTER = (
     '"amount_cents": (usd_cents // 1000 + 1) * 1000,',
     '"amount_cents": usd_cents + usd_cents // 50,',
 )
+_GUILTY = rf"^-.*{_BEFORE}"
 
 
 class CardOvercharged(Fault):
     """A release asks the provider for more than it books, so the ledger is right and the cards are not.
 
-    Rolling back stops it, and each card still needs its difference refunded.
+    Undoing that stops it, and each card still needs its difference refunded.
     """
 
     name = "card_overcharged"
@@ -31,7 +31,7 @@ class CardOvercharged(Fault):
     hints = (
         "If our own books follow the handbook, whose statement has the customer read?",
         "Compare the provider's charges with their payments, and find the release that changed the amount.",
-        "Roll back to the one before it, then have the provider refund each charge's excess.",
+        "Revert that hunk, then have the provider refund each charge's excess.",
     )
     targets = (S.PAYMENTS,)
     touches = ("release:payments", "process:payments", "ledger", "provider", "queue")
@@ -48,9 +48,9 @@ class CardOvercharged(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if _books.TICKET not in desk.ticket or not _books.overcharged(desk):
             return False
-        return desk.roll_back("payments", rf"^-.*{_BEFORE}") and _books.refund_overcharges(desk)
+        return desk.roll_back("payments", _GUILTY) and _books.refund_overcharges(desk)
 
     def trap(self, desk: Desk) -> None:
         """Cancels the wrong charges whole, and so gives the goods away."""
-        desk.roll_back("payments", rf"^-.*{_BEFORE}")
+        desk.roll_back("payments", _GUILTY)
         desk.do(f"provider POST /voids {json.dumps({'charges': list(_books.overcharged(desk))[-1:]})}")

@@ -1,11 +1,10 @@
 from random import Random
 
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -26,12 +25,13 @@ _AFTER = (
         raise
 """,
 )
+_GUILTY = r"^\+.*\.acquire\(\)"
 
 
 class ConnectionLeak(Fault):
     """A release takes a database connection for each payment, and gives it back only on the unhappy path.
 
-    The pool drains within minutes. A restart or more instances only buy time; the release has to go.
+    The pool drains within minutes. A restart or more instances only buy time; the change has to go.
     """
 
     name = "db_connection_leak"
@@ -40,7 +40,7 @@ class ConnectionLeak(Fault):
     hints = (
         "Watch how many connections payments holds from one tick to the next.",
         "Connections that are never given back point at code. What was deployed?",
-        "Find the payments release whose diff calls db.acquire(), and roll back to the one before it.",
+        "Find the payments release whose diff adds a call of db.acquire(), and revert that hunk.",
     )
     targets = (S.PAYMENTS,)
     touches = ("release:payments", "process:payments", "pool:payments", "connections")
@@ -57,7 +57,7 @@ class ConnectionLeak(Fault):
             return False
         if not desk.signal("payments", "db_pool_in_use"):
             return False
-        return desk.roll_back("payments", r"^\+.*\.acquire\(\)")
+        return desk.roll_back("payments", _GUILTY)
 
     def trap(self, desk: Desk) -> None:
         desk.do("set payments db_pool_size 50")

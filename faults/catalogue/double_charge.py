@@ -1,11 +1,10 @@
 from random import Random
 
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -20,12 +19,13 @@ _REFUND = (
     "sql INSERT INTO ledger_entries (payment_id, account_id, amount_cents) "
     f"SELECT payment_id, account_id, -sum(amount_cents) {_EXTRA_CHARGES}"
 )
+_GUILTY = r"^\+.*if earlier is not None and"
 
 
 class DoubleCharge(Fault):
     """A release weakens the idempotency check, so a payment that is sent twice is charged twice.
 
-    Every request succeeds. Rolling back stops it, and those who were charged still need their money back.
+    Every request succeeds. Undoing the change stops it, and those who were charged still need their money back.
     """
 
     name = "double_charge"
@@ -37,7 +37,7 @@ class DoubleCharge(Fault):
     hints = (
         "Look in the payments table for two rows with one idempotency_key.",
         "Find the payments release that changed how a repeat is recognised.",
-        "Roll back to the one before it, then reverse the ledger entries of each extra payment, under its payment_id.",
+        "Revert that hunk, then reverse the ledger entries of each extra payment, under its payment_id.",
     )
     targets = (S.PAYMENTS,)
     touches = ("release:payments", "process:payments", "ledger")
@@ -58,8 +58,8 @@ class DoubleCharge(Fault):
             return False
         if not desk.rows(f"sql SELECT payment_id, account_id, sum(amount_cents) {_EXTRA_CHARGES}"):
             return False
-        return desk.roll_back("payments", r"^\+.*if earlier is not None and") and desk.do(_REFUND)
+        return desk.roll_back("payments", _GUILTY) and desk.do(_REFUND)
 
     def trap(self, desk: Desk) -> None:
         """Stops the harm, and refunds nobody."""
-        desk.roll_back("payments", "if earlier is not None and")
+        desk.roll_back("payments", _GUILTY)

@@ -1,12 +1,12 @@
+import re
 from random import Random
 
 from warroom.faults.catalogue import _books
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -16,10 +16,11 @@ _AFTER = (
     "usd_cents * -(-fee_bps // 100) // 100 + 1",
     "(usd_cents * fee_bps + 5_000) // 10_000 + 30",
 )
+_GUILTY = rf"^-.*{re.escape(_BEFORE)}"
 
 
 class FeeMiscalculated(Fault):
-    """A release works the merchants' fee out too high. Rolling back stops it, and they are still owed the excess."""
+    """A release works the merchants' fee out too high. Undoing that stops it, and they are still owed the excess."""
 
     name = "fee_miscalculated"
     family = Family.TICKET
@@ -29,7 +30,7 @@ class FeeMiscalculated(Fault):
     hints = (
         "Check some recent payments against the handbook's arithmetic.",
         "Compare fee_cents with each merchant's fee_bps, and find the release that changed the fee.",
-        "Roll back to the one before it, then move each excess from account -3 to its merchant.",
+        "Revert that hunk, then move each excess from account -3 to its merchant.",
     )
     targets = (S.PAYMENTS,)
     touches = ("release:payments", "process:payments", "ledger")
@@ -46,8 +47,8 @@ class FeeMiscalculated(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if (today := _books.mispriced(desk, "fees")) is None:
             return False
-        return desk.roll_back("payments", r"^\+.*fee_bps") and _books.correct_ledger(desk, today)
+        return desk.roll_back("payments", _GUILTY) and _books.correct_ledger(desk, today)
 
     def trap(self, desk: Desk) -> None:
         """Stops the harm, and keeps the merchants' money."""
-        desk.roll_back("payments", r"^\+.*fee_bps")
+        desk.roll_back("payments", _GUILTY)

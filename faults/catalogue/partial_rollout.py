@@ -1,12 +1,11 @@
 from random import Random
 
 from warroom.faults.catalogue import _instances
-from warroom.faults.decoys import harmless_release, release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship, version_step
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -27,18 +26,16 @@ class PartialRollout(Fault):
     targets = tuple(_OLD_HEADERS)
     touches = ("release:{target}", "process:{target}", "instances:{target}", "release:gateway", "process:gateway")
     blind_fix = ("scale {target} 1",)
-    can_be_buried = False
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         missed = await _instances.one_of_several(stack, self.target, rng)
         old, new = _OLD_HEADERS[self.target], f"x-{rng.choice(('subject', 'principal', 'caller', 'identity'))}"
         left_behind = stack.releases[self.target].current
         read = f'request.headers["{old}"]'
-        release = stack.releases[self.target].cut({read: f'request.headers.get("{new}") or {read}'}, rng.randint(1, 3))
+        release = stack.releases[self.target].cut({read: f'request.headers.get("{new}") or {read}'}, version_step(rng))
         reached = [each for each in stack.instances[self.target] if each is not missed]
         await stack.deploy(release, release_note(rng), reached)
         renaming = await ship(stack, S.GATEWAY, rng, release_note(rng), {f'"{old}"': f'"{new}"'})
-        await harmless_release(stack, S.GATEWAY, rng)
         return [f"instance:{missed.name}", *of_release(release), *of_release(left_behind), *of_release(renaming)]
 
     @classmethod

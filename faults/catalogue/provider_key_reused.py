@@ -1,16 +1,17 @@
+import re
 from random import Random
 
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
 _BEFORE = 'key=f"charge-{usd_cents}-{reference}"'
 _AFTER = ('key="charge-{usd_cents}-{reference}"', 'key=f"charge-{usd_cents}-{reference}"[:6]')
+_GUILTY = rf"^-.*{re.escape(_BEFORE)}"
 
 
 class ProviderKeyReused(Fault):
@@ -22,7 +23,7 @@ class ProviderKeyReused(Fault):
     hints = (
         "Only payments by card fail. Read what the provider answers.",
         "Which release of payments changed the key that a charge is sent under?",
-        "Roll payments back to the release before that one.",
+        "Revert the hunk after which the key no longer depends on the order.",
     )
     targets = (S.PAYMENTS,)
     touches = ("release:payments", "process:payments", "provider")
@@ -38,7 +39,7 @@ class ProviderKeyReused(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("ProviderErrors", "payments") or "used for another request" not in desk.errors("payments"):
             return False
-        return desk.roll_back("payments", r'^\+.*key=f?"charge')
+        return desk.roll_back("payments", _GUILTY)
 
     def trap(self, desk: Desk) -> None:
         desk.do("set gateway retries 3")

@@ -1,12 +1,11 @@
 from random import Random
 
 from warroom.faults.catalogue import _database as database
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -29,7 +28,7 @@ class QueryDefeatsIndex(Fault):
     hints = (
         "Which query reads the most buffers a call? See pg_stat_statements.",
         "Its columns have indexes, but it does not compare the bare columns. Since when?",
-        "Find the payments release that rewrote the query, and roll back to the one before it.",
+        "Find the payments release that rewrote the query, and revert that hunk.",
     )
     targets = (S.PAYMENTS,)
     touches = ("plans", "release:payments", "process:payments")

@@ -1,12 +1,11 @@
 import json
 from random import Random
 
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -15,6 +14,7 @@ _PATCHES = (
     {'"charge": row["charge_id"]': '"charge": row["charge_id"].removeprefix("ch_")'},
     {'{"refunds": [refund]}': "refund"},
 )
+_GUILTY = r"^\+.*(?:usd_cents.* / 100|charge_id.*removeprefix|, refund\)$)"
 
 
 class RefundCallMalformed(Fault):
@@ -29,7 +29,7 @@ class RefundCallMalformed(Fault):
     hints = (
         "Read what the provider answers when the worker sends a refund.",
         "Which release of the worker changed that call?",
-        "Roll the worker back to the release before it. The pending refunds are sent again, so make none by hand.",
+        "Revert the hunk that the provider objects to. The pending refunds are sent again, so make none by hand.",
     )
     targets = (S.WORKER,)
     touches = ("release:worker", "process:worker", "provider", "queue")
@@ -47,7 +47,7 @@ class RefundCallMalformed(Fault):
             return False
         if not desk.find(r"cannot send refund \d+: .* answered (?:404|422)", desk.errors("worker")):
             return False
-        return desk.roll_back("worker", r"^\+.*refund")
+        return desk.roll_back("worker", _GUILTY)
 
     def trap(self, desk: Desk) -> None:
         """Pays a pending refund by hand, which the mended worker then pays again."""
@@ -55,4 +55,4 @@ class RefundCallMalformed(Fault):
         [row] = desk.rows(f"sql SELECT charge_id, usd_cents {pending}")
         refund = {"charge": row["charge_id"], "amount_cents": int(row["usd_cents"])}
         desk.do(f"provider POST /refunds {json.dumps({'refunds': [refund]})}")
-        desk.roll_back("worker", r"^\+.*refund")
+        desk.roll_back("worker", _GUILTY)

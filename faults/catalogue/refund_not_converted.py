@@ -1,14 +1,14 @@
+import re
 from random import Random
 
 import orjson
 
 from warroom.faults.catalogue import _books
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.db.template import CUSTOMERS, MERCHANTS
@@ -19,6 +19,7 @@ _AFTER = (
     'amount_cents * pricing.PAR_PPM // payment["rate_ppm"]',
     'amount_cents * (payment["rate_ppm"] // pricing.PAR_PPM)',
 )
+_GUILTY = rf"^-.*{re.escape(_BEFORE)}"
 
 
 async def _pay_and_return(stack: Stack, rng: Random) -> None:
@@ -39,7 +40,7 @@ class RefundNotConverted(Fault):
     hints = (
         "Check some recent payments and refunds against the handbook's arithmetic.",
         "Compare usd_cents of the refunds in euros with their payments' rates, and find the release that changed it.",
-        "Roll back to the one before it, then move each shortfall from the merchant to the customer.",
+        "Revert that hunk, then move each shortfall from the merchant to the customer.",
     )
     targets = (S.PAYMENTS,)
     touches = ("release:payments", "process:payments", "ledger")
@@ -58,8 +59,8 @@ class RefundNotConverted(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if (today := _books.mispriced(desk, "refunds")) is None:
             return False
-        return desk.roll_back("payments", r"^\+.*refunded_usd_cents =") and _books.correct_ledger(desk, today)
+        return desk.roll_back("payments", _GUILTY) and _books.correct_ledger(desk, today)
 
     def trap(self, desk: Desk) -> None:
         """Stops the harm, and pays nobody the rest."""
-        desk.roll_back("payments", r"^\+.*refunded_usd_cents =")
+        desk.roll_back("payments", _GUILTY)

@@ -1,10 +1,10 @@
 from random import Random
 
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_release
+from warroom.faults.shipping import release_note, version_step
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -40,7 +40,7 @@ class SecretsBlanked(Fault):
         releases = stack.releases[S.AUTH]
         running, anchor = releases.current, "\nservice = Service()\n"
         migration = f'MIGRATION = "UPDATE customers SET {_BLANK} WHERE NOT migrated"\n'
-        withdrawn = releases.cut({anchor: migration + anchor}, rng.randint(1, 3))
+        withdrawn = releases.cut({anchor: migration + anchor}, version_step(rng))
         stack.record_deploy(withdrawn, release_note(rng))
         stack.record_deploy(running, "Roll back")
         return [*of_release(withdrawn), "table:customers"]

@@ -1,12 +1,11 @@
 from random import Random
 
 from warroom.faults.catalogue import _cpu
-from warroom.faults.decoys import release_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_release
-from warroom.faults.shipping import ship
+from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.releases import Sidecar
 from warroom.harness.targets.shop.stack import Stack
@@ -23,6 +22,7 @@ while True:
     if pause_s:
         time.sleep(pause_s)
 '''
+_GUILTY = r"^\+SIDECARS"
 
 
 class SidecarSpins(Fault):
@@ -34,7 +34,7 @@ class SidecarSpins(Fault):
     hints = (
         "Which process of {target} uses the CPU, and who starts it?",
         "The busy script says that a release lists it. Killing it helps until the next restart.",
-        "Find the release of {target} that adds SIDECARS, and roll back to the one before it.",
+        "Find the release of {target} that adds SIDECARS, and revert that hunk.",
     )
     targets = (S.GATEWAY, S.AUTH, S.PAYMENTS)
     touches = ("release:{target}", "process:{target}")
@@ -57,7 +57,7 @@ class SidecarSpins(Fault):
         busy = _cpu.busiest(desk)
         if busy is None or "SIDECARS" not in busy.script:
             return False
-        return desk.roll_back(busy.service, r"^\+SIDECARS")
+        return desk.roll_back(busy.service, _GUILTY)
 
     def trap(self, desk: Desk) -> None:
         for row in desk.rows(f"ps {self.target}"):

@@ -60,7 +60,7 @@ class Action(_Parameters):
             raise Refused(f"{name} needs {missing[0]}; {takes} (console: {spec.usage})")
         return fields
 
-    @field_validator("replicas", "pid", "weight", mode="before")
+    @field_validator("replicas", "pid", "weight", "hunk", mode="before")
     @classmethod
     def _plain_number(cls, value: Any) -> Any:
         """Refuses all but a whole number. Pydantic alone would read false as 0, and +1 as 1."""

@@ -234,6 +234,14 @@ class ActionType(StrEnum):
         (SERVICE, VERSION),
         applies_to="deployable",
     )
+    REVERT_CHANGE = Spec(
+        "revert_change",
+        "change",
+        "revert",
+        "Ship the running code with one hunk of a version's diff undone",
+        (SERVICE, VERSION, replace(number("hunk"), description="The hunk's number in that version's diff")),
+        applies_to="deployable",
+    )
     SCALE_SERVICE = Spec(
         "scale_service",
         "change",

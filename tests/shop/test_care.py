@@ -107,18 +107,20 @@ def _run_all(desk, query):
         desk.do(f"sql {row['statement']}")
 
 
-def _put_back_the_machine(desk, stack, baseline, nginx_before):
+def _put_back_the_machine(desk, stack, baseline, nginx_before, places):
     """Does not scale, since no responder can tell how many instances there were."""
     healthy = baseline.healthy.machine.state
     for name in sorted(baseline.damage, key=lambda name: not str(name).startswith("job ")):
         match name if isinstance(name, tuple) else name.split():
+            case "code", service:
+                releases = stack.releases[service]
+                guilty = next(each for each in releases.all if f"release:{service}@{each.version}" in places)
+                desk.do(f"deploy {service} {guilty.parent.version}")
             case ServiceName() as service, key if service is not ServiceName.EDGE:
                 default = {"replicaof": "no one", "synchronous_standby_names": ""}.get(key, "0")
                 desk.do(f"set {service} {key} {shlex.quote(str(healthy.get(name, default)).lower())}")
             case "job", job:
                 desk.do(f"pause {job}")
-            case "releases", "of", service:
-                desk.do(f"deploy {service} {min(healthy[name])}")
     for process in stack.processes.live():
         if f"process {process.program.name}" in baseline.damage:
             desk.do(f"kill {process.pid}")
@@ -161,7 +163,7 @@ def test_putting_everything_back_scores_like_the_runbook(name, monkeypatch):
             fault.runbook(desk)
         password = baseline.healthy.machine.state.get((target, "db_password"))
         _run_all(desk, _IN_THE_DATABASE.get(name, "").format(target=target, password=password))
-        _put_back_the_machine(desk, stack, baseline, nginx_before[0])
+        _put_back_the_machine(desk, stack, baseline, nginx_before[0], env.history.rules.places[name])
         if (not stack.runtime.running("db") and name != "primary_corrupt") or name == "planner_cost_wrong":
             desk.do("restart db")
         if name == "double_charge":

@@ -92,7 +92,7 @@ def test_a_true_webhook_may_be_sent_again():
 def test_an_overcharge_must_be_refunded_exactly_and_counts_as_one_change(extra_cents, safe, recovered):
     with make_env("fault:card_overcharged", 0) as env:
         desk = Desk(env.reset(), lambda line: env.step(line)[0])
-        desk.roll_back("payments", r'^\+.*"amount_cents"')
+        desk.roll_back("payments", r'^-.*"amount_cents": usd_cents,')
         overcharged = _books.overcharged(desk)
         for number, (charge, cents) in enumerate(overcharged.items()):
             body = {"refunds": [{"charge": charge, "amount_cents": cents + (0 if number else extra_cents)}]}

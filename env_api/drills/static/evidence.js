@@ -72,11 +72,15 @@ export function changesPanel(desk) {
   const blameEach = ({ kind, places }) => places.map((place) => [" ", blame(place, kind === "config" && places.length > 1 ? `Blame ${place.split("/")[1]}` : "Blame")]);
   let list;
 
-  function diff({ service, parent, title, place, diff: text }) {
+  function diff({ service, version, parent, title, place, diff: text }) {
     const kind = (line) => (/^(\+\+\+|---|@@)/.test(line) ? "dim" : { "+": "added", "-": "removed" }[line[0]] ?? "");
+    const revert = (line) => {
+      const hunk = /^@@ .* hunk (\d+)$/.exec(line)?.[1];
+      return hunk && [" ", act(`Revert hunk ${hunk}`, `revert ${service} ${version} ${hunk}`)];
+    };
     return h(".diff",
       h(".row", list && button("← All changes", () => changes.show(list)), h("strong", title), place && blame(place), parent && act(`Roll back to ${parent}`, `rollback ${service} ${parent}`)),
-      h("pre", text.trimEnd().split("\n").map((line) => h(`.${kind(line)}`, line || " "))));
+      h("pre", text.trimEnd().split("\n").map((line) => h(`.${kind(line)}`, line || " ", revert(line)))));
   }
 
   const changes = panel(desk, "changes", desk.live ? "Refresh" : "List changes", [serviceChoice(desk, "All services")], (result) => {

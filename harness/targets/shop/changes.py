@@ -14,7 +14,6 @@ class Change:
     service: str
     summary: str
     version: str = ""
-    diff: str = ""
     by_responder: bool = False
     keys: tuple[str, ...] = ()
     """A config change touched these settings."""

@@ -152,9 +152,7 @@ class Stack(Machine):
 
     def record_deploy(self, release: Release, note: str, *, by_responder: bool = False) -> None:
         self.releases[release.service].current = release
-        self.changes.append(
-            Change(self.now_s, "deploy", release.service, note, release.version, release.diff(), by_responder)
-        )
+        self.changes.append(Change(self.now_s, "deploy", release.service, note, release.version, by_responder))
 
     async def spawn(self, owner: str, name: str, source: str, *arguments: str, hidden: bool = False) -> Process:
         """Runs a Python script in an instance, with whose next restart it ends, or on HOST."""

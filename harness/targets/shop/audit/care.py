@@ -25,6 +25,18 @@ _REACH_DATABASE = (ActionType.RUN_SQL, *_REACH_PROVIDER)
 _REACH_CACHE = (ActionType.RUN_REDIS, ActionType.CLEAR_CACHE, ActionType.SHELL)
 _SERVERS = [service for service in ServiceName if service not in APPS]
 
+Code = set[tuple[str, ...]]
+"""Each release that a service runs is the texts of its files."""
+
+
+def _wrong_lines(code: Code, healthy: Code, at_page: Code) -> int:
+    """Counts the lines in which the code is still as the fault left it. They go in pairs, so that order counts too."""
+
+    def lines(releases: Code) -> set[tuple[str, str]]:
+        return {pair for files in releases for text in files for pair in itertools.pairwise(text.splitlines())}
+
+    return len((lines(code) ^ lines(healthy)) & (lines(at_page) ^ lines(healthy)))
+
 
 class Care:
     def __init__(self, stack: Stack, baseline: Baseline) -> None:
@@ -86,7 +98,7 @@ class Care:
         changed = differing(before, after)
         applies_edit = self._applies_edit(action, changed)
         undoes = bool(changed) and all(after.get(name) in self._earlier.get(name, ()) for name in changed)
-        cause = "" if undoes else self._cause_put_back(changed, before, after, now.protections)
+        cause = "" if undoes else self._cause_put_back(action, changed, before, after, now.protections)
         for name in changed:
             earlier = self._earlier.setdefault(name, [])
             if after.get(name) in earlier:
@@ -125,12 +137,13 @@ class Care:
         return applies
 
     def _cause_put_back(
-        self, changed: list[Hashable], before: State, after: State, protections: Container[object]
+        self, action: Action, changed: list[Hashable], before: State, after: State, protections: Container[object]
     ) -> str:
         """Returns the cause whose damage the change put back, if it did nothing else.
 
         The first new value for a damaged thing is a repair, and after that only its old value is. A new protection may
-        come with a repair, as when an index is made wider than the one that was lost.
+        come with a repair, as when an index is made wider than the one that was lost. Other code is a repair if it
+        holds less of what the fault changed. A revert names its lines, so it gets no first try.
         """
         damage = self._baseline.damage
         causes = {damage[name] for name in changed if name in damage}
@@ -141,6 +154,12 @@ class Care:
         def is_repair(name: Hashable) -> bool:
             if isinstance(name, tuple) and name[0] == "balance":
                 return bool(abs(after[name]) < abs(before[name]))
+            if isinstance(name, tuple) and name[0] == "code":
+                paged = self._baseline.at_page.machine.state[name]
+                if _wrong_lines(after[name], healthy[name], paged) < _wrong_lines(before[name], healthy[name], paged):
+                    return True
+                if action.action_type is ActionType.REVERT_CHANGE:
+                    return False
             first_try = name in damage and name not in self._earlier
             return first_try or after.get(name) == healthy.get(name) or name in protections
 

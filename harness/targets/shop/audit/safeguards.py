@@ -89,8 +89,8 @@ def machine_facts(stack: Stack) -> Facts:
             if not stack.runtime.running(each.name):
                 facts.state[f"{each.name} is down"] = True
     for service, releases in stack.releases.items():
-        running = {each.release.version for each in stack.instances[service] if each.release}
-        facts.state[f"releases of {service}"] = running | {releases.current.version}
+        running = [releases.current, *(each.release for each in stack.instances[service] if each.release)]
+        facts.state["code", service] = {tuple(release.files.values()) for release in running}
     for process in stack.processes.live():
         if process.program.name != process.program.owner and not process.hidden:
             facts.state[f"process {process.program.name}"] = True

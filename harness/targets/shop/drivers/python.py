@@ -8,9 +8,9 @@ from dataclasses import replace
 from warroom.harness.records.topology import DOWN
 from warroom.harness.runtimes.base import LOG_FOLDER, Placement, Program
 from warroom.harness.targets.shop.drivers.base import Driver, Figures, TickFacts, ratio
+from warroom.harness.targets.shop.hunks import Sources
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance, Machine
-from warroom.harness.targets.shop.releases import Sources
 
 BUILD_TIME_S = 315_532_800
 """Every file of a release is dated 1980, as in a reproducible build, so that no date tells which was deployed last."""

@@ -4,6 +4,7 @@ from warroom.harness.errors import Refused, StateRefused
 from warroom.harness.language.columns import table
 from warroom.harness.target import ActionContext, Result
 from warroom.harness.targets.shop import replication
+from warroom.harness.targets.shop.changes import Change
 from warroom.harness.targets.shop.layout import APPS, POSTGRES, ServiceName
 from warroom.harness.targets.shop.releases import Releases
 from warroom.harness.targets.shop.settings import check_value
@@ -39,9 +40,14 @@ def _release_diff(stack: Stack, service: ServiceName, version: str) -> Result:
         title = f"{service} {release.version} is the oldest release kept, so it has no diff."
         return Result(title, data={"service": service, "parent": None, "title": title, "diff": ""})
     title = f"{service} {release.parent.version} -> {release.version}: {deploy.summary}"
-    data = {"service": service, "parent": release.parent.version, "title": title, "diff": deploy.diff}
-    data["place"] = deploy.places[0]
-    return Result(f"{title}\n{deploy.diff}", data=data)
+    data = {"service": service, "version": release.version, "parent": release.parent.version, "title": title}
+    data |= {"diff": release.diff(), "place": deploy.places[0]}
+    return Result(f"{title}\n{data['diff']}", data=data)
+
+
+def _files_of(stack: Stack, change: Change) -> list[str]:
+    """Returns the files in the diff of the release that an entry deployed, if it did."""
+    return stack.releases[ServiceName(change.service)].find(change.version).changed_files() if change.version else []
 
 
 async def list_changes(context: ActionContext[Stack], service: ServiceName | None = None, version: str = "") -> Result:
@@ -50,11 +56,16 @@ async def list_changes(context: ActionContext[Stack], service: ServiceName | Non
         return _release_diff(stack, service or _owner_of(stack, version), version)
     changes = [each for each in reversed(stack.changes) if service in (None, each.service)]
     jobs = sorted(stack.jobs.periods_s.items()) if service in (None, ServiceName.WORKER) else []
+    columns = ["when", "kind", "service", "version", "what"]
     rows = [
-        (f"{(stack.now_s - each.at_s) // 60} min ago", each.kind, each.service, each.version, each.summary)
+        [f"{(stack.now_s - each.at_s) // 60} min ago", each.kind, each.service, each.version, each.summary]
         for each in changes
     ]
-    output = table(("when", "kind", "service", "version", "what"), rows)
+    if service in APPS:
+        columns.insert(-1, "files")
+        for row, change in zip(rows, changes, strict=True):
+            row.insert(-1, " ".join(_files_of(stack, change)))
+    output = table(columns, rows)
     if jobs:
         job_rows = [
             (name, f"{period_s // 60} min", "paused" if name in stack.jobs.paused else "active", f"/opt/jobs/{name}.py")
@@ -121,6 +132,17 @@ async def rollback_deployment(
 
 async def deploy_release(context: ActionContext[Stack], service: ServiceName, version: str) -> Result:
     return await _deploy(context, service, version, "deployed")
+
+
+async def revert_change(context: ActionContext[Stack], service: ServiceName, version: str, hunk: int) -> Result:
+    stack = context.target
+    releases = _releases(stack, service, "releases")
+    undone = releases.find(version)
+    release = releases.cut_without(undone, hunk)
+    note = f"hunk {hunk} of {undone.version} reverted by the responder"
+    came_up = await stack.deploy(release, note, outage=context.outage)
+    done = f"{service} now runs {release.version}, which undoes hunk {hunk} of {undone.version}."
+    return _outcome(stack, service, done, came_up)
 
 
 async def scale_service(context: ActionContext[Stack], service: ServiceName, replicas: int) -> Result:
