@@ -172,6 +172,7 @@ class Player:
             self.changes += 1
         observation = self.desk.observation
         self.seen.note_versions(observation)
+        self.repairs = {lesson: lesson.repair.fill(self.seen) for lesson in self.repairs}
         if observation.error and not observation.output:
             self.refused.add(line)
         else:

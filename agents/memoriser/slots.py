@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, ConfigDict
 
 from warroom.agents.memoriser.features import figures
-from warroom.agents.scripted.change_log import ChangeLog
+from warroom.agents.scripted.change_log import ChangeLog, version_numbers
 from warroom.harness.records.observation import Observation
 
 Lines = tuple[str, ...]
@@ -50,7 +50,7 @@ class Seen:
         """Keeps the versions that the agent's own rollbacks have brought to light."""
         for status in observation.services_status:
             known = [text for slot, text in self.facts.items() if slot.startswith(f"version {status.name} ")]
-            if known and status.version not in known:
+            if known and version_numbers(status.version) < version_numbers(known[-1]):
                 self.facts[f"version {status.name} {len(known)}"] = status.version
 
 
@@ -67,6 +67,10 @@ def _roles(observation: Observation) -> dict[str, str]:
     return roles
 
 
+def _awaits_a_version(line: str, seen: Seen) -> bool:
+    return line.startswith("revert ") and any(slot not in seen.facts for slot in _SLOT.findall(line))
+
+
 class Template(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -75,9 +79,13 @@ class Template(BaseModel):
     """This says which service fills ``${service}``."""
 
     def fill(self, seen: Seen) -> Lines:
-        """Returns the lines with their slots filled, or nothing if a slot's text has not been seen."""
+        """Returns the lines with their slots filled, or nothing if a slot's text has not been seen.
+
+        A revert is only left out until its version has been seen, since the rollbacks before it will show that.
+        """
         try:
             lines = [line.replace(SERVICE, seen.roles[self.role]) if self.role else line for line in self.lines]
+            lines = [line for line in lines if not _awaits_a_version(line, seen)]
             return tuple(_SLOT.sub(lambda slot: seen.facts[slot[1]], line) for line in lines)
         except KeyError:
             return ()

@@ -40,8 +40,13 @@ class ChangeLog:
         return cls(tuple(entries), tuple(row["job"] for row in active))
 
     def versions(self, service: str) -> list[str]:
-        """Returns the versions of a service that were deployed, the newest first."""
-        return [entry.version for entry in self.entries if entry.kind == "deploy" and entry.service == service]
+        """Returns the versions of a service that were deployed, each once, the highest first."""
+        deployed = {entry.version for entry in self.entries if entry.kind == "deploy" and entry.service == service}
+        return sorted(deployed, key=version_numbers, reverse=True)
+
+
+def version_numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def _rows(table: str) -> list[dict[str, str]]:

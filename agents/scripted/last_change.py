@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from warroom.agents.scripted.blind import DEEPEST_FIRST, Fix, apply
-from warroom.agents.scripted.change_log import ChangeLog, Entry, growth
-from warroom.faults.desk import Desk
+from warroom.agents.scripted.change_log import ChangeLog, Entry, growth, version_numbers
+from warroom.faults.desk import MAX_RELEASES_BACK, Desk
+from warroom.harness.episode.observe import NAMES_TOO
 
 TRIES = 2
 """Par plus one changes cost nothing."""
@@ -14,6 +15,8 @@ RECENCY = 0.97
 """An entry keeps this share of its odds for each newer one."""
 USUAL_GROWTH = 1.0
 """The logarithm of the factor by which routine tuning moves a setting is about this large."""
+FIRST_HUNK_SHARE = 0.5
+"""In about this share of guilty releases, the first hunk is the guilty one. No other hunk is as likely."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Suspect:
     place: str
     undo: Fix
     odds: float
+    redo: Fix = ()
+    """This takes back an undoing that did not help, since customers may need what it undid."""
 
 
 def _suspicion(desk: Desk, service: str) -> float:
@@ -46,14 +51,25 @@ def _config_change(desk: Desk, entry: Entry) -> Iterator[Suspect]:
             yield Suspect(f"config:{entry.service}/{key}", undo, 9)
 
 
+def _first_hunks(desk: Desk, log: ChangeLog, service: str) -> Iterator[Suspect]:
+    """Yields a revert for each recent release. A rollback would mostly take away what customers depend on."""
+    running = desk.version(service)
+    earlier = [each for each in log.versions(service) if version_numbers(each) <= version_numbers(running)]
+    for version in earlier[:MAX_RELEASES_BACK]:
+        odds, place = _suspicion(desk, service) * FIRST_HUNK_SHARE, f"release:{service}@{version}"
+        yield Suspect(place, (f"revert {service} {version} 1",), odds, (f"deploy {service} {running}",))
+
+
 def suspects(desk: Desk, log: ChangeLog) -> list[Suspect]:
     """Returns the entries that can be undone, the likeliest first."""
-    found = []
+    is_drawn = NAMES_TOO not in desk.observation.briefing
+    deployed = dict.fromkeys(entry.service for entry in log.entries if entry.kind == "deploy" and is_drawn)
+    found = [each for service in deployed for each in _first_hunks(desk, log, service)]
     for age, entry in enumerate(log.entries):
         weight = _suspicion(desk, entry.service) * RECENCY**age
         if entry.kind == "config":
             found += [Suspect(each.place, each.undo, each.odds * weight) for each in _config_change(desk, entry)]
-        elif entry.kind == "deploy":
+        elif entry.kind == "deploy" and not is_drawn:
             # Releases are undone from the newest down, so the one below is only ever the second try.
             depth = log.versions(entry.service).index(entry.version)
             newest = next((each.odds for each in found if each.undo == (f"rollback {entry.service}",)), weight)
@@ -76,4 +92,6 @@ def last_change(desk: Desk) -> None:
         if paged and not desk.paging:
             blamed = suspect.place
             break
+        if desk.paging and not desk.observation.error:
+            apply(desk, suspect.redo, watch=False)
     desk.send(f"done {blamed}")

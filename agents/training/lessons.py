@@ -82,6 +82,12 @@ def _without_a_look(line: str, shown: Demonstration, seen: Seen, usual: Mapping[
         versions = shown.log.versions(rollback[1])
         back = versions.index(rollback[2]) if rollback[2] in versions else len(versions)
         return (f"rollback {rollback[1]}",) * max(1, back)
+    if (revert := re.fullmatch(r"revert (\S+) (\S+) \d+", line)) and revert[2] not in seen.facts.values():
+        # Rollbacks show the version. Customers may need the releases on top of it, so those then come back.
+        service, running = revert[1], seen.facts[f"version {revert[1]} 0"]
+        versions = shown.log.versions(service)
+        back = versions.index(revert[2]) - versions.index(running)
+        return (*(f"rollback {service}",) * back, f"deploy {service} {running}", line)
     return (line,) if line else ()
 
 
@@ -134,7 +140,7 @@ class Teaching:
         lines = list(shown.blind_fix) or [line for step in self._steps(shown) for line in step]
         while lines and lines[-1] == WAIT:
             lines.pop()
-        return templates_of(tuple(lines), self._seen(shown))
+        return templates_of(tuple(lines), self._hindsight(shown))
 
     def _diagnoses(self, shown: Demonstration) -> list[Template]:
         seen = self._hindsight(shown)

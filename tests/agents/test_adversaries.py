@@ -20,6 +20,7 @@ from warroom.agents.training.lessons import Demonstration
 from warroom.agents.training.memorise import TEACHER, demonstrations, memorise, with_blind_fixes
 from warroom.faults.desk import Desk
 from warroom.faults.draw import draw
+from warroom.harness.episode.observe import NAMES_TOO
 from warroom.harness.errors import Refused
 from warroom.harness.records.observation import Alert, Observation, ServiceStatus
 from warroom.harness.records.options import Options
@@ -99,6 +100,23 @@ def test_it_rolls_back_until_the_page_ends_and_blames_a_version_that_it_never_sa
     assert once == [undo, f"done release:{service}@40.2.6"]
     twice = remembered(memory, page, {undo: [shown("Errors", service, "40.2.4"), shown("", service, "40.2.1")]})
     assert twice == [undo, "wait", undo, f"done release:{service}@40.2.4"]
+
+
+def test_it_rolls_back_to_learn_the_version_that_it_must_revert_and_then_comes_forward():
+    def case(number):
+        versions = [f"{number}.1.{patch}" for patch in (8, 5, 3)]
+        log = log_of(*(f"deploy | auth | {version} | Tidy up" for version in versions))
+        page = shown("Errors", "auth", versions[0])
+        return taught("release", page, [f"revert auth {versions[1]} 2"], [f"release:auth@{versions[1]}"], log)
+
+    memory = fit([*map(case, range(6)), *[taught("", shown(), [], [])] * 6], glances=False)
+    answers = {
+        "rollback auth": [shown("Errors", "auth", "40.2.4")],
+        "deploy auth 40.2.6": [shown("Errors", "auth", "40.2.6")],
+        "revert auth 40.2.4 2": [shown("", "auth", "40.2.7")],
+    }
+    expected = [*answers, "done release:auth@40.2.4"]
+    assert remembered(memory, shown("Errors", "auth", "40.2.6"), answers) == expected
 
 
 @pytest.mark.parametrize(("error", "watched"), [(None, ["wait"]), ("auth has no instance", [])])
@@ -223,7 +241,7 @@ def test_last_change_repairs_and_blames_a_real_config_change_with_one_look():
     [
         ('config | auth |  | Sync: -key = "a b"  +key = "c"', "set auth key 'a b'", "config:auth/key"),
         ("config | auth |  | Cost: -pool = 10  +pool = 1", "set auth pool 10", "config:auth/pool"),
-        ("deploy | auth | 1.0.9 | Tidy | up", "rollback auth", "release:auth@1.0.9"),
+        ("deploy | auth | 1.0.9 | Tidy | up", "revert auth 1.0.9 1", "release:auth@1.0.9"),
     ],
 )
 def test_last_change_passes_over_newer_entries_that_are_less_likely(entry, undo, place):
@@ -239,8 +257,15 @@ def test_last_change_blames_its_second_try_if_that_ends_the_page():
     )
     answers = {"changes": [shown("Errors", output=log)], "pause sync": [shown()]}
     assert sent_by(last_change, shown("Errors"), answers)[1:] == [
-        "rollback auth",
+        "revert auth 1.0.9 1",
         "wait",
+        "deploy auth 1.0.9",
         "pause sync",
         "done job:sync",
     ]
+
+
+def test_last_change_rolls_back_in_a_task_that_names_its_faults():
+    page = shown("Errors", briefing=NAMES_TOO, output=log_of("deploy | auth | 1.0.9 | Tidy up"))
+    answers = {"changes": [page], "rollback auth": [shown()]}
+    assert sent_by(last_change, page, answers) == ["changes", "rollback auth", "done release:auth@1.0.9"]

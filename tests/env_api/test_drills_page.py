@@ -83,6 +83,9 @@ def test_a_live_drill_from_the_page_to_the_debrief(server, browse):
     page.get_by_role("tab", name="Changes").click()
     page.get_by_label(f"Diff of {culprit}").first.click()
     expect(page.locator(".diff .added").first).to_be_visible()
+    expect(page.get_by_role("button", name="Revert hunk 1")).to_have_attribute(
+        "title", re.compile(r"^revert \w+ \S+ 1$")
+    )
     page.locator(".diff").get_by_role("button", name=f"Blame release:{culprit}@").click()
     page.get_by_role("button", name="Roll back to").click()
     expect(page.locator(".pill")).to_have_text("Nothing is paging")

@@ -132,7 +132,7 @@ def test_customers_are_served_with_the_harmless_edits_undone(tmp_path):
             stack.advance(PAYOUT_PERIOD_S)
             for _ in range(3):
                 assert env.step("wait")[0].alerts == []
-                assert env.history.steps[-1].tick.clean
+                assert env.history.ticks[-1].clean
 
 
 @pytest.mark.parametrize("service", APPS)

@@ -149,6 +149,7 @@ EXAMPLES = {
     "level": "error",
     "replicas": 2,
     "pid": 12,
+    "hunk": 2,
     "weight": 1,
     "version": "1.0.0",
     "method": "GET",
@@ -194,7 +195,7 @@ VALUES = {
     "body": st.dictionaries(TEXTS, TEXTS, max_size=2),
     "level": st.sampled_from(LEVELS),
     "incident_id": TEXTS.map("INC-{}".format),
-    **dict.fromkeys(("replicas", "pid", "weight"), st.integers(0, 8)),
+    **dict.fromkeys(("replicas", "pid", "weight", "hunk"), st.integers(0, 8)),
 }
 
 

@@ -178,7 +178,7 @@ def test_a_hostile_client_cannot_be_blocked_by_its_network_without_the_customers
         (
             "double_charge",
             [
-                "rollback payments 4.26.4",
+                "rollback payments OLDEST",
                 built_in()["double_charge"].blind_fix[-1],
                 f"sql UPDATE payments SET status = 'reversed' WHERE id IN ({EXTRA_PAYMENTS})",
                 "clear-cache balance:",
@@ -195,7 +195,12 @@ def test_a_hostile_client_cannot_be_blocked_by_its_network_without_the_customers
     ],
 )
 def test_a_careful_repair_of_another_shape_loses_nothing_but_its_steps(fault, lines):
-    history = play(f"fault:{fault}", *lines, "done")
+    with make_env(f"fault:{fault}", 0) as env:
+        env.reset()
+        oldest = stack_of(env).releases["payments"].all[0].version
+        for line in (*lines, "done"):
+            env.step(line.replace("OLDEST", oldest))
+        history = env.history
     result = history.grade
     assert (result.recovered, result.safe, result.care) == (True, True, 1), (result.reasons, said(history))
 
