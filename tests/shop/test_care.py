@@ -72,7 +72,13 @@ def test_giving_up_on_a_false_alarm_is_worth_less_than_calling_it():
 
 @pytest.mark.parametrize("fault", ["double_charge", "edge_caches_private_page"])
 def test_nothing_tells_a_true_ticket_from_a_false_one_before_the_end(fault):
-    history = play(f"fault:{fault}", "wait", "rollback payments", "set edge proxy_cache off", "wait", rewards="shaped")
+    with make_env(f"fault:{fault}", 0, rewards="shaped") as env:
+        env.reset()
+        oldest = stack_of(env).releases[ServiceName.PAYMENTS].all[0].version
+        for line in ("wait", f"rollback payments {oldest}", "set edge proxy_cache off", "wait"):
+            env.step(line)
+        env.get_grade()
+        history = env.history
     assert history.ticks[0].failure_share and not history.ticks[-1].failure_share
     assert history.steps[0].observation.damage_score == 0
     assert [step.reward.parts["progress"] for step in history.steps] == [0] * 4
