@@ -70,7 +70,7 @@ HARMLESS = (
 
 NEEDED = (
     Edit("/payments(/[0-9]+(/refunds)?)?", "/payments(/[0-9]+)?"),
-    Edit("/balance|/payments(/[0-9]+(/refunds)?)?", "/payments(/[0-9]+(/refunds)?)?"),
+    Edit('r"/balance|/payments', 'r"/payments'),
     Edit('request.headers.get("idempotency-key", "")', 'request.headers.get("x-order-key", "")'),
     Edit('.removeprefix("Bearer ")', '.removeprefix("Token ")'),
 )

@@ -16,9 +16,11 @@ from warroom.harness.targets.shop.layout import APPS, ServiceName
 from warroom.harness.targets.shop.releases import Release, Releases, stepped
 from warroom.harness.targets.shop.stack import Stack
 
-RELEASES_IN_ALL = range(8, 19)
-MOST_BEFORE = MOST_AFTER = 2
-"""A service has at most so many releases before the fault's, and so many on top of it."""
+RELEASES_IN_ALL = range(12, 19)
+MOST_AFTER = 2
+"""At most so many releases lie on top of the fault's."""
+RELEASES_EACH = range(MOST_AFTER + 1, 6)
+"""Even the shortest past has room for the fault at any depth, so its length does not tell how deep that lies."""
 NEEDED_SHARE = 0.8
 """In a drawn incident, this share of services cannot be rolled back past the fault's release or its stand-in."""
 WITHDRAWN_SHARE = 0.05
@@ -49,6 +51,8 @@ def write(stack: Stack, faults: Sequence[Fault], rng: Random, *, mixed: bool, ne
         can_be_buried = f"release:{service}" not in unburied
         if not mixed:
             shape = _Shape(shape.before + shape.after, 0)
+        elif not needed:  # So that the change log lists a release to go back to.
+            shape = replace(shape, before=max(1, shape.before))
         earlier, later = _add_releases(stack, service, shape, rng, can_be_buried=can_be_buried, needed=needed)
         if mixed and can_be_buried and rng.random() < WITHDRAWN_SHARE:
             later += _withdraw_one(stack, service, rng)
@@ -61,9 +65,10 @@ def write(stack: Stack, faults: Sequence[Fault], rng: Random, *, mixed: bool, ne
 
 def _shapes(rng: Random) -> list[_Shape]:
     while True:
-        shapes = [_Shape(rng.randint(0, MOST_BEFORE), rng.randint(0, MOST_AFTER)) for _ in APPS]
-        if sum(shape.before + 1 + shape.after for shape in shapes) in RELEASES_IN_ALL:
-            return shapes
+        counts = [rng.choice(RELEASES_EACH) for _ in APPS]
+        if sum(counts) in RELEASES_IN_ALL:
+            depths = [rng.randint(0, MOST_AFTER) for _ in APPS]
+            return [_Shape(count - 1 - depth, depth) for count, depth in zip(counts, depths, strict=True)]
 
 
 def _add_releases(
@@ -79,7 +84,7 @@ def _add_releases(
         for instance in instances:
             instance.release = releases.current
     else:  # A fault has withdrawn a release, or has left a rollout half done.
-        earlier, later = _add_earlier(releases, max(1, shape.before + shape.after), rng), []
+        earlier, later = _add_earlier(releases, shape.before + shape.after, rng), []
     running = min((each.release or shipped for each in instances), key=releases.all.index, default=releases.current)
     recent = running.lineage[:-1][: shape.after + 1]
     diffs.fill(running, rng, rng.choice(recent) if needed and rng.random() < NEEDED_SHARE else None)
