@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from warroom.faults.application import Application
 from warroom.faults.desk import Desk
-from warroom.harness.records.history import Level
+from warroom.harness.records.history import Level, ModelReply
 from warroom.harness.records.options import Options
 
 
@@ -21,6 +21,10 @@ class Crashed(RuntimeError):
 class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cached_tokens: int = 0
+    """These are among the prompt tokens."""
+    reasoning_tokens: int = 0
+    """These are among the completion tokens."""
     cut_off_replies: int = 0
 
 
@@ -36,6 +40,8 @@ class AgentContext:
     options: Options
     level: Level
     usage: Usage
+    transcript: list[ModelReply] = field(default_factory=list)
+    """An agent adds its model's replies to this, and the history keeps them."""
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ def play(settings: Settings, with_tools: bool, context: AgentContext) -> None:
         api = APIS[settings.api](client, settings, application.topology, tools, context.usage)
         while not desk.observation.grade:
             reply = api.ask(fitted_messages(system, page, turns, settings.llm_context_chars))
+            context.transcript.append(reply.words.recorded(desk.observation.current_step))
             if replies.CUT_OFF in reply.readings:
                 context.usage.cut_off_replies += 1
             results = [_act(desk, reading) for reading in reply.readings]

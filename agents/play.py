@@ -80,15 +80,16 @@ def play(
     usage, error, crash = Usage(), None, None
     with contextlib.closing(client):
         desk = Desk(client.reset(options, level), step, client.application.topology)
+        context = AgentContext(client.application, desk, options, level, usage)
         try:
-            run_agent(agent, AgentContext(client.application, desk, options, level, usage))
+            run_agent(agent, context)
         except Crashed as failure:
             crash = str(failure)
         except AgentError as failure:
             error = str(failure)
         history = client.finish()
-    name = f"{agent.name} ({agent.model})" if agent.model else agent.name
-    history = history.model_copy(update={"agent": name})
+    name = f"{agent.name} ({agent.model})" if agent.model and "=" not in agent.name else agent.name
+    history = history.model_copy(update={"agent": name, "transcript": context.transcript})
     if error:
         failed = history.model_copy(update={"failure": f"the agent failed: {error}"})
         history = failed.model_copy(update={"grade": grade(failed)})

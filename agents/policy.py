@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from warroom.agents import sources
 from warroom.agents.agent import AgentContext, AgentError, Crashed
 from warroom.harness.errors import Refused
 
@@ -18,17 +19,27 @@ def _describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" + (f" ({place.filename}, line {place.lineno})" if theirs else "")
 
 
+def _module_of(name: str) -> str:
+    return name.partition(":")[0].removesuffix(".py").replace("/", ".")
+
+
 def load(name: str, folder: Path) -> Callable[..., Any]:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
-    module, _, attribute = name.partition(":")
     try:
-        found: Callable[..., Any] = pkgutil.resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{attribute}")
+        found: Callable[..., Any] = pkgutil.resolve_name(f"{_module_of(name)}:{name.partition(':')[2]}")
     except (Exception, SystemExit) as error:
         raise Refused(f"cannot load the agent {name}: {_describe(error)}") from error
     if not callable(found):
         raise Refused(f"the agent {name} is neither a function nor a class")
     return found
+
+
+def settings(name: str, folder: Path) -> dict[str, object]:
+    """Loads the agent, and returns what an evaluation records of it. Raises Refused if it cannot be loaded."""
+    load(name, folder)
+    file = getattr(sys.modules[_module_of(name)], "__file__", None)
+    return {"source": sources.checksum(Path(file), folder)} if file and Path(file).is_file() else {}
 
 
 def play(name: str, folder: Path, context: AgentContext) -> None:

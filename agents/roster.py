@@ -43,24 +43,30 @@ SCRIPTED: dict[str, Callable[[AgentContext], None]] = {
 MODELS = ("llm", "llm-console")
 
 
+def _model_agent(kind: str, model: str | None) -> Agent:
+    from warroom.agents import llm
+    from warroom.agents.models.settings import Settings
+
+    if model == "":
+        raise Refused(f"{kind}= needs a model's name")
+    settings = Settings.read(model)
+    name = f"{kind}={model}" if model else kind
+    return Agent(name, partial(llm.play, settings, kind == "llm"), settings.model_name, settings.recorded())
+
+
 def find_agent(given: str) -> Agent:
     """Returns the agent of that name. Raises Refused if there is no such agent, or if it lacks a setting."""
     if "=" in given and given.partition("=")[0] in trained.MODULES:
         return trained.trained_agent(given)
-    kind, has_folder, folder = given.partition("=")
+    kind, has_argument, argument = given.partition("=")
     if (kind := kind.lower().replace("_", "-")) in MEMORISERS:
-        return memoriser(kind, folder if has_folder else None)
+        return memoriser(kind, argument if has_argument else None)
+    if kind in MODELS:
+        return _model_agent(kind, argument.strip() if has_argument else None)
     if ":" in given:
-        policy.load(given, Path.cwd())
-        return Agent(given, partial(policy.play, given, Path.cwd()))
+        return Agent(given, partial(policy.play, given, Path.cwd()), settings=policy.settings(given, Path.cwd()))
     name = given.lower().replace("_", "-")
-    if name in MODELS:
-        from warroom.agents import llm
-        from warroom.agents.models.settings import Settings
-
-        settings = Settings.read()
-        return Agent(name, partial(llm.play, settings, name == "llm"), settings.model_name, settings.recorded())
     if name not in SCRIPTED:
-        known = ", ".join((*SCRIPTED, *MEMORISERS, *MODELS, "lm=MODEL", "net=FOLDER", "module:callable"))
+        known = ", ".join((*SCRIPTED, *MEMORISERS, *MODELS, "llm=MODEL", "lm=MODEL", "net=FOLDER", "module:callable"))
         raise Refused(f"unknown agent {given[:50]!r}; choose from: {known}")
     return Agent(name, SCRIPTED[name])

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,8 +13,11 @@ from typer import Argument, Option
 
 from warroom import train_cli
 from warroom.command import Runtime, RuntimeName, command, complain
+from warroom.harness.errors import HarnessError, Refused
 
 if TYPE_CHECKING:
+    from warroom.agents.evaluation.prices import Price
+    from warroom.agents.evaluation.results import Row
     from warroom.harness.records.options import Options
 
 app = typer.Typer(
@@ -34,12 +38,20 @@ class Standing(StrEnum):
     COMPOSE = "compose"
 
 
+class Framework(StrEnum):
+    HARBOR = "harbor"
+
+
 class LogFormat(StrEnum):
     LINE = "line"
     JSON = "json"
 
 
 TASK_HELP = "A task's id, fault:NAME, or a task file's path."
+EVAL_TASKS, EVAL_SEEDS = "easy,medium,hard", "0-9"
+Prices = Annotated[
+    list[str] | None, Option(metavar="NAME=IN,OUT[,CACHED]", help="What a million tokens of an agent or a model cost.")
+]
 Port = Annotated[int, Option(envvar="PORT", min=0, max=65535, help="The server's port.")]
 Seed = Annotated[int | None, Option(help="Fixes the incident. Default: a random one.")]
 Seeds = Annotated[str, Option(help="Numbers and ranges, such as 0-49,99.")]
@@ -77,6 +89,16 @@ def _listing(rows: list[dict[str, Any]], as_json: bool, *columns: str) -> None:
         print(json.dumps(rows, indent=2))
     else:
         _table({name: row[name] for name in columns} for row in rows)
+
+
+def _summarise(rows: list["Row"], prices: dict[str, "Price"], out: Path) -> None:
+    from warroom.agents.evaluation import report, summary
+
+    if rows:
+        _table(summary.table(rows))
+    print(*summary.agent_lines(rows, prices), f"Report: {out / report.REPORT}", sep="\n")
+    for problem in summary.problems(rows):
+        complain(problem)
 
 
 def _version(asked: bool) -> None:
@@ -160,8 +182,11 @@ def run(
 def evaluate(
     out: Annotated[Path, Option(help="The folder for results.csv, the histories and report.html.")],
     agents: Annotated[str, Option(help="Agents, separated by commas.")] = "reference",
-    tasks: Annotated[str, Option(help="Tasks or task files, separated by commas.")] = "easy,medium,hard",
-    seeds: Seeds = "0-9",
+    tasks: Annotated[str | None, Option(help=f"Tasks or task files, with commas. Default: {EVAL_TASKS}.")] = None,
+    seeds: Annotated[str | None, Option(help=f"Numbers and ranges, such as 0-49,99. Default: {EVAL_SEEDS}.")] = None,
+    suite: Annotated[str | None, Option(help="A frozen list of tasks and seeds, such as core.")] = None,
+    repeats: Annotated[int, Option(min=1, max=1000, help="Tries at each incident, for pass@k and pass^k.")] = 1,
+    price: Prices = None,
     jobs: Annotated[int | None, Option(min=1, max=4096, help="Episodes at once. Default: 3 for 2 cores.")] = None,
     runtime: Runtime = RuntimeName.LOCAL,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Play on this Ray cluster.")] = None,
@@ -173,17 +198,58 @@ def evaluate(
     curriculum: Curriculum = False,
 ) -> None:
     """Play many episodes and write a report. Run again, it resumes."""
-    from warroom.agents.evaluation import runner, summary
+    from warroom.agents.evaluation import runner
     from warroom.agents.evaluation.plan import Plan
+    from warroom.agents.evaluation.prices import parse_prices
 
-    plan = Plan.parse(agents, tasks, seeds, runtime.value, _options(split, rewards, oversight, drift, curriculum))
-    rows = runner.evaluate(plan, out, jobs=jobs, ray_address=ray, deadline_s=timeout)
-    _table(summary.table(rows))
-    print(f"Report: {out / runner.REPORT}")
-    for problem in summary.problems(rows):
-        complain(problem)
+    options = _options(split, rewards, oversight, drift, curriculum)
+    if suite is None:
+        tasks, seeds = EVAL_TASKS if tasks is None else tasks, EVAL_SEEDS if seeds is None else seeds
+        plan = Plan.parse(agents, tasks, seeds, runtime.value, options)
+    elif tasks is None and seeds is None:
+        plan = Plan.of_suite(agents, suite, runtime.value, options)
+    else:
+        raise Refused("a suite has its own tasks and seeds; leave out --tasks and --seeds, or --suite")
+    plan, prices = replace(plan, repeats=repeats), parse_prices(price or (), plan.agents)
+    rows = runner.evaluate(plan, out, jobs=jobs, ray_address=ray, deadline_s=timeout, prices=prices)
+    _summarise(rows, prices, out)
     failed = any(row.status == "error" for row in rows) or all(row.score is None for row in rows)
     raise typer.Exit(1 if failed else 0)
+
+
+@app.command("report")
+def make_report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Folders that eval wrote, in any release.")],
+    out: Annotated[Path, Option(help="The folder for report.html and the episodes' pages.")] = Path("runs/report"),
+    price: Prices = None,
+) -> None:
+    """Build one report from the folders of evaluations. It plays nothing."""
+    from warroom.agents.evaluation import merging, report
+    from warroom.agents.evaluation.prices import parse_prices
+
+    rows, settings = merging.merge(folders, out)
+    prices = parse_prices(price or (), dict.fromkeys(row.agent for row in rows))
+    out.mkdir(parents=True, exist_ok=True)
+    if unread := report.write_pages(out, rows):
+        complain(f"{len(unread)} episodes have no page, such as this one: {unread[0]}")
+    report.write(out, rows, settings, prices)
+    _summarise(rows, prices, out)
+
+
+@app.command()
+def export(
+    framework: Annotated[Framework, Argument(case_sensitive=False, help="Whose format to write.")],
+    out: Annotated[Path, Option(help="An empty folder for the tasks.")],
+    suite: Annotated[str, Option(help="The suite to export.")] = "core",
+    image: Annotated[str, Option(help="The server's image, as built from Warroom's Dockerfile.")] = "warroom",
+    limit: Annotated[int | None, Option(min=1, help="Export only this many of its first incidents.")] = None,
+) -> None:
+    """Write a suite as tasks for Harbor. Each incident is played once, for its solution."""
+    from warroom.agents.evaluation.suites import find_suite
+    from warroom.agents.harbor import export
+
+    for line in export.export(find_suite(suite), out, image, limit):
+        print(line, flush=True)
 
 
 @app.command()
@@ -332,7 +398,6 @@ def clean() -> None:
     """Remove what a killed run left. Stacks in use are left alone."""
     from docker.errors import DockerException
 
-    from warroom.harness.errors import HarnessError
     from warroom.harness.runtimes import docker, folders
 
     removed: list[object] = []

@@ -20,6 +20,7 @@ from warroom.faults.application import Application
 from warroom.faults.desk import Desk
 from warroom.harness.errors import HarnessError, Refused
 from warroom.harness.language.action import as_sent
+from warroom.harness.records.history import ModelReply
 from warroom.harness.records.observation import Observation
 
 START_DEADLINE_S = 600
@@ -67,19 +68,25 @@ def _plain(action: object, application: Application) -> object:
 def _play_one(link: Connection) -> None:
     application, agent, first, options, level = link.recv()
     usage, failure = Usage(), None
+    unsent: list[ModelReply] = []
+
+    def send(kind: str, content: object) -> None:
+        link.send((kind, content, usage, unsent))
+        unsent.clear()
 
     def step(action: object) -> Observation:
-        link.send(("step", _plain(action, application), usage))
+        send("step", _plain(action, application))
         observation: Observation = link.recv()
         return observation
 
     link.send("ready")
     try:
-        run_agent(agent, AgentContext(application, Desk(first, step, application.topology), options, level, usage))
+        desk = Desk(first, step, application.topology)
+        run_agent(agent, AgentContext(application, desk, options, level, usage, unsent))
     except FAILURES as error:
         failure = next(kind for kind in FAILURES if isinstance(error, kind))(str(error))
     sys.stdout.flush()
-    link.send(("end", failure, usage))
+    send("end", failure)
 
 
 def _serve(link: Connection) -> None:
@@ -140,8 +147,9 @@ class AgentProcess:
             if not self._link.poll(max(0, allowed_s - used_s)):
                 raise Crashed(f"{name} took longer than --timeout, {allowed_s} s")
             used_s += time.monotonic() - asked_at
-            kind, content, usage = self._link.recv()
+            kind, content, usage, replies = self._link.recv()
             vars(context.usage).update(vars(usage))
+            context.transcript.extend(replies)
             if kind == "end":
                 return content if isinstance(content, Exception) else None
             self._link.send(context.desk.send(content))

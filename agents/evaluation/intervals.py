@@ -38,7 +38,7 @@ def mean(values: Sequence[float], lowest: float = 0, highest: float = 1) -> Esti
     return Estimate(centre, max(lowest, centre - margin), min(highest, centre + margin))
 
 
-def share(hits: int, total: int) -> Estimate:
+def share(hits: float, total: int) -> Estimate:
     """Returns the proportion with Wilson's interval, which still has a width at 0% and 100%."""
     centre = (hits + Z**2 / 2) / (total + Z**2)
     margin = Z * sqrt(hits * (total - hits) / total + Z**2 / 4) / (total + Z**2)

@@ -15,14 +15,19 @@ FORMAT = 1
 SETTINGS = "settings.json"
 
 
-def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """Returns the recorded settings with those of any new agent or task. Raises Refused if one has changed."""
+def read_settings(path: Path) -> dict[str, Any]:
     try:
-        recorded = json.loads(path.read_bytes())
+        recorded: dict[str, Any] = json.loads(path.read_bytes())
         version = recorded["format"]
     except (FileNotFoundError, ValueError, LookupError, TypeError, RecursionError):
-        raise Refused(f"{path} is missing or damaged, so its results cannot be resumed; choose another --out") from None
+        raise Refused(f"{path} is missing or damaged, so the results beside it cannot be used") from None
     check_format(path, version, FORMAT)
+    return recorded
+
+
+def merged_settings(path: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Returns the recorded settings with those of any new agent or task. Raises Refused if one has changed."""
+    recorded = read_settings(path)
     for name, value in settings.items():
         if (was := recorded.get(name, value)) != value:
             change = f"{name} {json.dumps(was)}, not {json.dumps(value)}" if name != "faults" else "other faults"

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from warroom.agents.agent import Agent
+from warroom.agents.evaluation.suites import find_suite
 from warroom.agents.roster import find_agent
 from warroom.faults.application import Application
 from warroom.faults.shop import SHOP
@@ -16,8 +18,8 @@ from warroom.harness.errors import Refused
 from warroom.harness.records.options import Options
 
 MAX_EPISODES = 1_000_000
-Key = tuple[str, str, int]
-"""An episode is identified by its agent, task and seed."""
+Key = tuple[str, str, int, int]
+"""An episode is identified by its agent, task, seed and repeat."""
 
 
 def parse_seeds(text: str) -> list[int]:
@@ -53,6 +55,23 @@ class Plan:
     seeds: list[int]
     runtime: str
     options: Options
+    repeats: int = 1
+    suite: str | None = None
+    """If the tasks and seeds are those of a suite, this is its id."""
+
+    def __post_init__(self) -> None:
+        if len(self.agents) * len(self.tasks) * len(self.seeds) * self.repeats > MAX_EPISODES:
+            raise Refused(f"one evaluation plays at most {MAX_EPISODES:,} episodes")
+        if self.repeats > 1 and self.options.enable_curriculum:
+            raise Refused("--repeats does not go with --curriculum, under which a seed may not draw the same incident")
+
+    @classmethod
+    def of_suite(cls, agents: str, name: str, runtime: str, options: Options) -> "Plan":
+        suite = find_suite(name)
+        if options != Options(rewards=options.rewards):
+            raise Refused("a suite is frozen, so it takes no --split, --oversight, --drift or --curriculum")
+        plan = cls.parse(agents, ",".join(suite.tasks), ",".join(map(str, suite.seeds)), runtime, options)
+        return replace(plan, suite=suite.id)
 
     @classmethod
     def parse(
@@ -68,14 +87,12 @@ class Plan:
             if name.lower().endswith(SUFFIXES):
                 files[task.task_id] = os.path.abspath(name)
         players = {agent.name: agent for agent in map(find_agent, _names(agents, "agent"))}
-        plan = cls(application, players, named, files, parse_seeds(seeds), runtime, options)
-        if len(players) * len(named) * len(plan.seeds) > MAX_EPISODES:
-            raise Refused(f"one evaluation plays at most {MAX_EPISODES:,} episodes")
-        return plan
+        return cls(application, players, named, files, parse_seeds(seeds), runtime, options)
 
     def episodes(self) -> Iterator[Key]:
         """Yields the episodes seed by seed, so that a run cut short can still compare its agents."""
-        return ((agent, task, seed) for seed in self.seeds for task in self.tasks for agent in self.agents)
+        for repeat, seed, task, agent in product(range(self.repeats), self.seeds, self.tasks, self.agents):
+            yield agent, task, seed, repeat
 
     def settings(self) -> dict[str, Any]:
         """Returns all that must be the same for two results to belong in one table."""
@@ -83,6 +100,7 @@ class Plan:
         return {
             "catalogue_version": CATALOGUE_VERSION,
             "runtime": self.runtime,
+            **({"suite": self.suite} if self.suite else {}),
             **options,
             **{f"agent {name}": agent.settings for name, agent in self.agents.items() if agent.settings},
             **{

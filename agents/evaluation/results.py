@@ -27,10 +27,13 @@ class Row(BaseModel):
     agent: str
     task: str
     seed: int
+    repeat: int = Field(0, ge=0)
     score: float | None = Field(None, ge=0, le=1)
     status: Literal["graded", "inconclusive", "error"]
     recovered: bool = False
     safe: bool = False
+    diagnosed: bool | None = None
+    """This is None if the episode has no score, or is from before the column was added."""
     steps: int = 0
     tier: str
     level: int = 0
@@ -38,13 +41,28 @@ class Row(BaseModel):
     families: str = ""
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
     seconds: float = 0
     history: str = ""
     problem: str = ""
 
     @property
     def key(self) -> Key:
-        return self.agent, self.task, self.seed
+        return self.agent, self.task, self.seed, self.repeat
+
+    @property
+    def solved(self) -> bool:
+        return self.recovered and self.safe
+
+    def cells(self) -> list[object]:
+        return [getattr(self, name) for name in COLUMNS]
+
+
+COLUMNS = list(Row.model_fields)
+COLUMNS.insert(COLUMNS.index("diagnosed"), "solved")
+ADDED_COLUMNS = ("repeat", "solved", "diagnosed", "cached_tokens", "reasoning_tokens")
+"""A file of an earlier release lacks these."""
 
 
 def _cell(value: object) -> str:
@@ -74,8 +92,8 @@ def read_rows(path: Path) -> list[Row]:
     reader = csv.reader(unread)
     try:
         header = [name.strip().lower() for name in next(reader, [])]
-        if sorted(header) != sorted(Row.model_fields):
-            raise Refused(f"{path}:1: the columns must be these, separated by commas: {','.join(Row.model_fields)}")
+        if sorted([*header, *(name for name in ADDED_COLUMNS if name not in header)]) != sorted(COLUMNS):
+            raise Refused(f"{path}:1: the columns must be these, separated by commas: {','.join(COLUMNS)}")
         for cells in reader:
             if not "".join(cells).strip():
                 continue
@@ -83,7 +101,9 @@ def read_rows(path: Path) -> list[Row]:
                 break
             if len(cells) != len(header):
                 raise Refused(f"{path}:{reader.line_num}: {len(cells)} cells where {len(header)} belong")
-            row = Row.model_validate({k: cell.removeprefix("'") for k, cell in zip(header, cells, strict=True) if cell})
+            given = {name: cell.removeprefix("'") for name, cell in zip(header, cells, strict=True) if cell}
+            given.pop("solved", None)  # It follows from the other cells.
+            row = Row.model_validate(given)
             if (row.status == "graded") == (row.score is None):
                 raise Refused(f"{path}:{reader.line_num}: a graded episode has a score, and no other has")
             if rows.setdefault(row.key, row) is not row:
@@ -104,10 +124,10 @@ class Results:
         """Rewrites the file without these episodes. Call it before ``add``, since it also mends a torn last line."""
         for key in keys:
             self.rows.pop(key, None)
-        replace(self._path, _lines([Row.model_fields, *(row.model_dump().values() for row in self.rows.values())]))
+        replace(self._path, _lines([COLUMNS, *(row.cells() for row in self.rows.values())]))
 
     def add(self, row: Row) -> None:
-        append(self._path, _lines([row.model_dump().values()]))
+        append(self._path, _lines([row.cells()]))
         self.rows[row.key] = row
 
 

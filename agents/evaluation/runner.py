@@ -1,26 +1,25 @@
 """Plays what a plan still lacks, and records each result as it comes in."""
 
-import zlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from warroom.agents.evaluation import report, workers
+from warroom.agents.evaluation import citable, report, workers
 from warroom.agents.evaluation.plan import Key, Plan
+from warroom.agents.evaluation.prices import Price
 from warroom.agents.evaluation.results import Results, Row, open_results
 from warroom.agents.evaluation.workers import Job, Outcome, Workers
-from warroom.agents.transcript import file_stem, one_line
+from warroom.agents.transcript import one_line
 from warroom.faults.curriculum import Curriculum
 from warroom.faults.version import CATALOGUE_VERSION
 from warroom.harness.errors import HarnessError
+from warroom.harness.grading.grade import fully_diagnosed
 from warroom.harness.records.history import Level
-from warroom.harness.records.saving import replace
 
-REPORT = "report.html"
 ATTEMPTS = 3
 """An episode whose worker is lost, or whose agent's process is killed, is handed out this often at most."""
 UNSCORED_IN_A_ROW = 10
@@ -75,7 +74,7 @@ def _outcomes(plan: Plan, schedule: Schedule, pool: Workers, deadline_s: int) ->
     losses: Counter[Key] = Counter()
     while True:
         while len(running) < pool.slots and (key := schedule.take()):
-            agent, task, seed = key
+            agent, task, seed, _ = key
             options = plan.options.model_copy(update={"task_id": plan.files.get(task, task), "seed": seed})
             last_try = losses[key] == ATTEMPTS - 1
             job = Job(
@@ -99,11 +98,12 @@ def _outcomes(plan: Plan, schedule: Schedule, pool: Workers, deadline_s: int) ->
 
 def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
     """Saves an episode's history and returns its row, so that no row names a history that is not on disk."""
-    agent, task, seed = key
+    agent, task, seed, repeat = key
     row = Row(
         agent=agent,
         task=task,
         seed=seed,
+        repeat=repeat,
         status="inconclusive",
         tier=plan.tasks[task].tier,
         seconds=round(outcome.seconds, 2),
@@ -114,16 +114,18 @@ def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
     history = played.history
     if history.catalogue_version != CATALOGUE_VERSION:
         raise HarnessError(f"a worker has catalogue version {history.catalogue_version}, not {CATALOGUE_VERSION}")
-    # The checksum keeps apart names that differ only in what a file's name cannot hold.
-    name = f"histories/{file_stem(agent, task, seed)}-{zlib.crc32(repr(key).encode()):08x}.json"
+    name = f"histories/{report.episode_stem(key)}.json"
     history.save(folder / name)
     families = {str(plan.application.faults()[cause].family) for cause in history.rules.causes}
-    return row.model_copy(
+    row = row.model_copy(
         update=played.grade.model_dump(include={"score", "recovered", "safe", "steps"})
         | {
             "prompt_tokens": played.usage.prompt_tokens,
             "completion_tokens": played.usage.completion_tokens,
+            "cached_tokens": played.usage.cached_tokens,
+            "reasoning_tokens": played.usage.reasoning_tokens,
             "status": played.status,
+            "diagnosed": None if played.grade.score is None else fully_diagnosed(history),
             "level": history.level.number,
             "causes": " ".join(history.rules.causes),
             "families": " ".join(sorted(families)),
@@ -131,10 +133,18 @@ def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
             "problem": (history.failure or played.crash or played.warning)[:1000],
         }
     )
+    report.write_page(folder, row, history)
+    return row
 
 
 def evaluate(
-    plan: Plan, folder: Path, *, jobs: int | None = None, ray_address: str | None = None, deadline_s: int = 3600
+    plan: Plan,
+    folder: Path,
+    *,
+    jobs: int | None = None,
+    ray_address: str | None = None,
+    deadline_s: int = 3600,
+    prices: Mapping[str, Price] | None = None,
 ) -> list[Row]:
     """Returns all the folder's results, the earlier ones too. The report covers the same."""
     with open_results(folder, plan.settings()) as results:
@@ -166,5 +176,6 @@ def evaluate(
         finally:
             rows = sorted(results.rows.values(), key=lambda row: row.key)
             unplayed = sum(key not in results.rows for key in wanted)
-            replace(folder / REPORT, report.render(rows, results.settings, unplayed).encode())
+            report.write(folder, rows, results.settings, prices or {}, unplayed)
+            citable.write(folder, rows, results.settings, prices or {})
     return rows

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import openai
@@ -12,6 +12,7 @@ import openai
 from warroom.agents.agent import AgentError, Usage
 from warroom.agents.models import replies
 from warroom.agents.models.settings import Settings
+from warroom.agents.models.words import Words, texts_in
 from warroom.harness.records.topology import Topology
 
 Message = dict[str, Any]
@@ -32,6 +33,7 @@ class Reply:
     readings: list[replies.Reading]
     """There is one reading for each tool call, or else one for the text."""
     call_ids: list[str] = field(default_factory=list)
+    words: Words = field(default_factory=Words)
 
 
 def _unplayable(reading: replies.NoAction, **fields: object) -> Reply:
@@ -90,6 +92,9 @@ class Api(ABC):
     def _read(self, body: Message) -> Reply: ...
 
     @abstractmethod
+    def _words(self, body: Message) -> Words: ...
+
+    @abstractmethod
     def result(self, call_id: str, text: str) -> Message:
         """Returns the message that answers a tool call."""
 
@@ -105,7 +110,8 @@ class Api(ABC):
         # JSON can hold half of a surrogate pair, which could be neither sent back nor saved.
         text = json.dumps(json.loads(content), ensure_ascii=False).encode(errors="replace").decode()
         try:
-            return self._read(json.loads(text))
+            body = json.loads(text)
+            return replace(self._read(body), words=self._words(body))
         except (LookupError, TypeError, AttributeError) as error:
             raise self._failure(f"sent no {self.reply_name}", text) from error
 
@@ -143,6 +149,8 @@ class Api(ABC):
         written: int = usage.get(completion_field) or 0
         self._usage.prompt_tokens += usage.get(prompt_field) or 0
         self._usage.completion_tokens += written
+        self._usage.cached_tokens += (usage.get(f"{prompt_field}_details") or {}).get("cached_tokens") or 0
+        self._usage.reasoning_tokens += (usage.get(f"{completion_field}_details") or {}).get("reasoning_tokens") or 0
         return written
 
     def _is_at_limit(self, written: int) -> bool:
@@ -187,6 +195,15 @@ class ChatCompletions(Api):
         ]
         return Reply([said], [_read_call(call["function"]) for call in calls], ids)
 
+    def _words(self, body: Message) -> Words:
+        message = body["choices"][0]["message"]
+        content = message.get("content")
+        thoughts = [part for part in content if part["type"] == "thinking"] if isinstance(content, list) else []
+        # A router may send the same reasoning in several fields.
+        copies = map(texts_in, (*map(message.get, _REASONING_FIELDS), thoughts))
+        calls = [call.get("function") or {} for call in message.get("tool_calls") or ()]
+        return Words(_text(content), next(filter(None, copies), ""), calls)
+
     def result(self, call_id: str, text: str) -> Message:
         return {"role": "tool", "tool_call_id": call_id, "content": text}
 
@@ -228,6 +245,12 @@ class Responses(Api):
         if not text.strip():
             return _unplayable(replies.EMPTY)
         return Reply(items, [replies.read_text(text, self._topology)])
+
+    def _words(self, body: Message) -> Words:
+        def items(kind: str) -> list[Message]:
+            return [item for item in body["output"] if item["type"] == kind]
+
+        return Words(texts_in(items("message")), texts_in(items("reasoning")), items("function_call"))
 
     def result(self, call_id: str, text: str) -> Message:
         return {"type": "function_call_output", "call_id": call_id, "output": text}

@@ -62,9 +62,10 @@ class Settings(BaseSettings):
         return body
 
     @classmethod
-    def read(cls) -> "Settings":
+    def read(cls, model: str | None = None) -> "Settings":
+        """Returns the settings in the environment. ``model`` takes the place of MODEL_NAME."""
         try:
-            settings = cls()
+            settings = cls(model_name=model) if model else cls()
         except ValidationError as error:
             problem = error.errors()[0]
             cause = "is not set" if problem["type"] == "missing" else f"is wrong: {problem['msg']}"

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from warroom.agents.evaluation.citable import SUMMARY
 from warroom.agents.evaluation.out_folder import SETTINGS
 from warroom.agents.training import dialogue, seeds
 from warroom.harness.errors import Refused
@@ -29,7 +30,7 @@ class Example(BaseModel):
 
 
 def _is_history(path: Path) -> bool:
-    return path.name != SETTINGS and not path.name.endswith(".drill.json")
+    return path.name not in (SETTINGS, SUMMARY) and not path.name.endswith(".drill.json")
 
 
 def _files(source: Path) -> list[Path]:

@@ -42,6 +42,11 @@ def _diagnosed_share(diagnosis: Diagnosis, moves: Sequence[Move]) -> float:
     return 1 if _declared_healthy(moves) else 0
 
 
+def fully_diagnosed(history: History) -> bool:
+    """Says whether every cause was found, and nothing else was blamed."""
+    return _diagnosed_share(diagnose(history.filed, history.rules), history.steps) == 1
+
+
 def _diagnosis_reasons(diagnosis: Diagnosis, rules: Rules) -> list[str]:
     verdicts = {"Diagnosed": diagnosis.found, "Not diagnosed": diagnosis.missed, "Wrongly blamed": diagnosis.wrong}
     reasons = [f"{verdict}: {', '.join(names)}." for verdict, names in verdicts.items() if names]

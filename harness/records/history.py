@@ -161,6 +161,17 @@ class Level(Record):
     family_weights: dict[str, float] = {}
 
 
+class ModelReply(Record):
+    """What a model wrote in one turn, whether or not any of it could be played."""
+
+    after_step: int
+    """This many steps had been taken when the model was asked."""
+    text: str = ""
+    reasoning: str = ""
+    calls: list[str] = []
+    """Each is a tool's name and its arguments, as they were written."""
+
+
 class History(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -194,6 +205,8 @@ class History(BaseModel):
     failure: str | None = None
     """This says how the host failed, if it did."""
     grade: Grade | None = None
+    transcript: list[ModelReply] = []
+    """These are the replies of a model that played. The grade does not read them."""
 
     def orders(self) -> list[Request]:
         """Returns every payment and refund that a customer asked for."""

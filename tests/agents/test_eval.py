@@ -220,7 +220,7 @@ def test_results_cut_at_any_byte_keep_every_row_that_has_all_its_cells(tmp_path)
         path.write_bytes(content[:size])
         assert [each.seed for each in read_rows(path)] == [0, 1][: (size >= first_end) + (size >= last_cell)]
     assert read_rows(path) == rows
-    path.write_bytes(content.replace(b",1,0.5,", b",1,high,").rstrip())
+    path.write_bytes(content.replace(b",1,0,0.5,", b",1,0,high,").rstrip())
     with pytest.raises(Refused, match=r"results.csv:3: score"):
         read_rows(path)
 

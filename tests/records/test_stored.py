@@ -20,7 +20,7 @@ def test_an_evaluation_of_format_1_opens_and_its_history_keeps_its_grade():
     folder = FORMAT_1 / "evaluation"
     [row] = read_rows(folder / "results.csv")
     history = History.load(folder / row.history)
-    assert (row.key, row.score, row.causes) == (("reference", "easy_1", 0), 0.8967, "bad_release")
+    assert (row.key, row.score, row.causes) == (("reference", "easy_1", 0, 0), 0.8967, "bad_release")
     assert history.grade.score == row.score
     assert history.model_dump(mode="json", exclude_unset=True) == json.loads((folder / row.history).read_text())
     replayed = subprocess.run([sys.executable, "-m", "warroom", "replay", folder / row.history], capture_output=True)

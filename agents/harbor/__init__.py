@@ -1,0 +1,1 @@
+"""Incidents as tasks for Harbor, which runs agents in containers."""
