@@ -342,6 +342,34 @@ def drill(
 
 
 @app.command()
+def chaos(
+    out: Annotated[Path, Option(help="The folder for report.html, junit.xml and findings.json.")],
+    files: Annotated[
+        list[Path] | None, Argument(metavar="[COMPOSE_FILE]...", help="Default: this folder's, with its override.")
+    ] = None,
+    get: Annotated[list[str] | None, Option(metavar="SERVICE:PORT/PATH", help="A request of the workload.")] = None,
+    config: Annotated[Path | None, Option(help="Default: warroom.yaml beside the compose file.")] = None,
+    experiment: Annotated[list[str] | None, Option(metavar="ID_OR_FILE", help="Run only this experiment.")] = None,
+    baseline: Annotated[Path | None, Option(help="An earlier findings.json, whose findings are accepted.")] = None,
+) -> None:
+    """Try every fault on a copy of your own compose application. Exits with 1 if something new breaks."""
+    import asyncio
+
+    from warroom.agents.experiments.report import REPORT
+    from warroom.agents.experiments.run import Arguments, Run
+
+    arguments = Arguments(out, files or (), get or (), config, experiment or (), baseline)
+    findings = asyncio.run(Run(arguments).play())
+    verdicts = findings.experiments
+    print(
+        f"Experiments: {len(verdicts)}. With a finding: {sum(bool(each.findings) for each in verdicts)}. "
+        f"New: {sum(bool(each.new) for each in verdicts)}. "
+        f"Inconclusive: {sum(each.is_inconclusive for each in verdicts)}.\nReport: {out / REPORT}"
+    )
+    raise typer.Exit(0 if findings.passes else 1)
+
+
+@app.command()
 def inject(
     fault: Annotated[str, Argument(help="A fault's name, or NAME@SERVICE.")], seed: Seed = None, url: ServerUrl = None
 ) -> None:
@@ -399,10 +427,12 @@ def clean() -> None:
     from docker.errors import DockerException
 
     from warroom.harness.runtimes import docker, folders
+    from warroom.harness.targets.compose import leftovers as copies
 
     removed: list[object] = []
     try:
         removed += docker.remove_abandoned()
+        removed += copies.remove_abandoned()
     except (DockerException, HarnessError, OSError) as error:
         print(f"Docker was not searched: {error}")
     removed += folders.remove_abandoned()

@@ -74,7 +74,7 @@ def sweep(owner: str) -> None:
     folders.remove_abandoned()
 
 
-def _is_held(folder: str) -> bool:
+def is_held(folder: str) -> bool:
     try:
         lock = os.open(folder, os.O_RDONLY)
     except FileNotFoundError:
@@ -91,4 +91,4 @@ def _is_held(folder: str) -> bool:
 def remove_abandoned() -> list[str]:
     """Removes this user's containers whose harness was killed together with its sweeper. Returns their names."""
     ours = [each for each in _labelled(HOME, _home()) if FOLDER in each["Labels"]]
-    return _remove([each for each in ours if not _is_held(each["Labels"][FOLDER])])
+    return _remove([each for each in ours if not is_held(each["Labels"][FOLDER])])

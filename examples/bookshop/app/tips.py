@@ -1,0 +1,3 @@
+from serving import serve
+
+serve(lambda path, body: (200, {"tips": ["Solaris", "Hyperion"]}))

@@ -1,0 +1,1 @@
+"""Faults for any compose application: on a container, or on the link between two services."""

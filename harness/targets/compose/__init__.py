@@ -1,0 +1,1 @@
+"""A throwaway copy of a user's own compose application."""

@@ -1,0 +1,57 @@
+"""Keeps an application's secrets out of whatever is shown or saved."""
+
+import base64
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote, quote_plus, unquote
+
+from dotenv import dotenv_values
+
+from warroom.harness.targets.compose.project import Project, unescaped
+
+MASK = "[secret]"
+MIN_CHARS = 4
+SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|key|credential|auth|private|salt|cookie|session|signature")
+RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=-]{19,}")
+PASSWORD_IN_TEXT = re.compile(r"(?i)://[^/:@\s]*:([^\s]+)@|(?:password|pwd|secret|token|key)=([^\s&;]+)")
+NO_SECRETS = {"true", "false", "none", "null"}
+
+
+class Masker:
+    """Replaces each known secret in a text, as it is written plainly, in a URL, in JSON or in Base64."""
+
+    def __init__(self, project: Project) -> None:
+        self._spellings: set[str] = set()
+        dotenv = dotenv_values(project.folder / ".env", encoding="utf-8-sig")
+        for name, value in dotenv.items():
+            self.consider(name, value or "")
+        for service in project.services.values():
+            for name, value in (service.get("environment", {}) | service.get("build", {}).get("args", {})).items():
+                self.consider(name, unescaped(value or ""))
+        for secret in project.spec.get("secrets", {}).values():
+            if variable := secret.get("environment"):
+                self.add(os.environ.get(variable) or dotenv.get(variable) or "")
+            with contextlib.suppress(KeyError, OSError):
+                for line in Path(unescaped(secret["file"])).read_text(errors="replace").splitlines():
+                    self.add(line.strip())
+
+    def consider(self, name: str, value: str) -> None:
+        """Adds a value if its name or its look says that it is a secret, and any password that it holds."""
+        if (SECRET_NAME.search(name) and not name.upper().endswith("_FILE")) or RANDOM_LOOKING.fullmatch(value):
+            self.add(value)
+        for in_url, in_setting in PASSWORD_IN_TEXT.findall(value):
+            self.add(in_url or in_setting)
+            self.add(unquote(in_url))
+
+    def add(self, secret: str) -> None:
+        for each in (secret, *secret.splitlines()):
+            if len(each) >= MIN_CHARS and each.lower() not in NO_SECRETS:
+                encoded = base64.b64encode(each.encode(errors="replace")).decode()
+                self._spellings |= {each, quote(each, safe=""), quote_plus(each), json.dumps(each)[1:-1], encoded}
+
+    def __call__(self, text: str) -> str:
+        present = sorted((each for each in self._spellings if each in text), key=len, reverse=True)
+        return re.sub("|".join(map(re.escape, present)), MASK, text) if present else text

@@ -1,0 +1,1 @@
+"""Programs that run in containers beside the application. They use only the standard library."""
