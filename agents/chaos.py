@@ -11,7 +11,6 @@ from typing import Any
 from uuid import uuid4
 
 from warroom.agents import remote
-from warroom.faults.shop import SHOP
 from warroom.harness.errors import HarnessError, Refused
 
 POLL_S = 0.5
@@ -58,10 +57,13 @@ def _seconds(name: str, given: float | str) -> float:
     return seconds
 
 
-def inject(fault: str, url: str | None = None, seed: int | str | None = None) -> Status:
-    """Action: breaks the standing stack with a fault of the catalogue."""
-    injection = {"fault": fault, "seed": None if seed == "" else seed, "owner": _OWNER}
-    return _call("POST", "/standing/inject", url, injection)
+def inject(fault: str, url: str | None = None, seed: int | str | None = None, **aim: float | str | None) -> Status:
+    """Action: breaks the standing stack with a fault of the catalogue, or with one on a container or a link.
+
+    The latter takes ``service``, and may take ``caller``, ``duration_s`` and an amount such as ``delay_ms``.
+    """
+    given = {name: value for name, value in {"seed": seed, **aim}.items() if value not in ("", None)}
+    return _call("POST", "/standing/inject", url, given | {"fault": fault, "owner": _OWNER})
 
 
 def undo(url: str | None = None) -> Status:
@@ -94,8 +96,8 @@ def is_healthy(url: str | None = None, within_s: float | str = 0) -> bool:
 
 def alert_is_firing(name: str, url: str | None = None) -> bool:
     """Probe: whether an alert fires, named as ``HighErrorRate`` or ``HighErrorRate:payments``."""
-    names = [rule.name for rule in SHOP.topology.alert_rules]
-    ids = [f"{rule.name}:{service}" for rule in SHOP.topology.alert_rules for service in rule.services]
+    ids = _call("GET", "/standing/alerts", url)["alert_ids"]
+    names = list(dict.fromkeys(each.partition(":")[0] for each in ids))
     if name not in names + ids:  # It would never fire, and a hypothesis on it could not fail.
         close = [each for each in ids if each.partition(":")[0] == name.partition(":")[0]]
         raise Refused(f"there is no alert {name!r}; choose from: {', '.join(close or names)}")

@@ -8,6 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import Coroutine
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import uvloop
@@ -80,6 +81,15 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     except BaseException:
         future.cancel()
         raise
+
+
+def application_at(target: str | Path | None) -> Application:
+    """Returns the compose application in that file or folder, which is run once to learn its links, or the shop."""
+    if target is None:
+        return SHOP
+    from warroom.faults.containers.application import ComposeApplication  # The shop needs no client of Docker.
+
+    return run(ComposeApplication.at(target))
 
 
 def shared_pool(runtime: str, application: Application = SHOP) -> Pool:
@@ -210,14 +220,23 @@ class Env:
 
 
 def make_async_env(
-    task_id: str | None = None, seed: int | None = None, runtime: str = "local", **options: Any
+    task_id: str | None = None,
+    seed: int | None = None,
+    runtime: str = "local",
+    *,
+    target: str | Path | None = None,
+    **options: Any,
 ) -> AsyncEnv:
-    """Returns an environment whose ``reset`` takes these options. ``task_id`` may also be a task file's path."""
+    """Returns an environment whose ``reset`` takes these options. ``task_id`` may also be a task file's path.
+
+    With ``target``, a compose file or its folder, the incidents are played on copies of that application.
+    """
     options |= {"task_id": task_id, "seed": seed}
     Options.parse(options)
+    application = application_at(target)
     if task_id:
-        SHOP.find_task(task_id, files_too=True)
-    return AsyncEnv(SHOP, runtime, options)
+        application.find_task(task_id, files_too=True)
+    return AsyncEnv(application, runtime, options)
 
 
 def make_env(task_id: str | None = None, seed: int | None = None, runtime: str = "local", **options: Any) -> Env:

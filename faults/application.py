@@ -1,11 +1,11 @@
 """An application is a system that can be played: it can start targets, and draw incidents for them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import Any, ClassVar
+from typing import Any
 
 from warroom.faults.fault import Fault
 from warroom.faults.tasks import Task
@@ -32,7 +32,9 @@ class Draw:
 class Application(ABC):
     """A system that can be played. An evaluation sends it to its workers, so it must be picklable."""
 
-    topology: ClassVar[Topology]
+    @property
+    @abstractmethod
+    def topology(self) -> Topology: ...
 
     @abstractmethod
     async def start(self, runtime: str) -> Target:
@@ -58,6 +60,13 @@ class Application(ABC):
     def addition(self, entry: str, present: Sequence[Fault], rng: Random) -> tuple[Fault, AddedFault[Any]]:
         """Picks the fault that ``NAME`` or ``NAME@SERVICE`` means, to add to a running incident. Raises Refused."""
         raise Refused(f"no fault can be added to {self.topology.title}")
+
+    async def disrupt(self, target: Target, fields: Mapping[str, Any]) -> Callable[[], Awaitable[None]]:
+        """Puts a fault on a container or a link of a target, and returns what lifts it. Raises Refused."""
+        raise Refused(
+            f"{self.topology.title} takes a fault by its name alone. Faults with a service and an amount are for a "
+            "compose application: warroom up --standing local --target FILE"
+        )
 
     @property
     def action_model(self) -> type[Action]:

@@ -153,6 +153,8 @@ class Target(ABC):
     handlers: Mapping[ActionType, Handler]
     """These carry out the topology's actions, other than those that work alike on every target."""
     last_tick: Tick
+    extra_time_s: float = 0
+    """A step, and the hold, may take this much longer than on a target that restarts in a second."""
 
     def __init__(self) -> None:
         self.logs = LogFolder()

@@ -44,6 +44,12 @@ _NATIVE_LEVELS = {
 }
 
 
+def service_of(instance: str) -> str:
+    """Returns the service that a log's name stands for. A service whose name holds a hyphen numbers its instances."""
+    numbered = re.fullmatch(r"(.+)-\d+", instance)
+    return numbered[1] if numbered else instance.partition("-")[0]
+
+
 def timestamp(moment: datetime) -> str:
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
 
@@ -69,7 +75,7 @@ def _own_fields(line: bytes) -> Document | None:
 def parse_line(line: bytes, instance: str, earlier: str) -> Document:
     """Parses a line of an instance's log. A line with no time of its own takes ``earlier``, that of the line before."""
     document: Document = {"@timestamp": earlier, "log.level": "info"}
-    document |= {"service.name": instance.partition("-")[0], "service.node.name": instance}
+    document |= {"service.name": service_of(instance), "service.node.name": instance}
     if fields := _own_fields(line):
         return document | fields
     document["message"] = text = line.decode(errors="replace").rstrip()
@@ -116,7 +122,7 @@ def tail(path: Path, max_bytes: int = TAIL_BYTES, levels: Sequence[str] = LEVELS
 
 def log_files(folder: Path, service: str | None = None) -> list[Path]:
     """Returns the logs of one service's instances, or of all."""
-    paths = [path for path in folder.glob("*.log") if service in (None, path.stem.partition("-")[0])]
+    paths = [path for path in folder.glob("*.log") if service in (None, service_of(path.stem))]
     return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
-from warroom.observability.logs import Document, parse_lines, timestamp
+from warroom.observability.logs import Document, parse_lines, service_of, timestamp
 from warroom.observability.search import Found, Search, Series, Trace
 from warroom.observability.traces import by_trace, spans
 
@@ -59,7 +59,7 @@ class OwnFiles:
             documents = [
                 document
                 for instance, text in texts.items()
-                if service in (None, instance.partition("-")[0])
+                if service in (None, service_of(instance))
                 for document in parse_lines(text.split(b"\n"), instance, now)
             ]
             return sorted(documents, key=lambda document: document["@timestamp"])[::-1]

@@ -56,6 +56,9 @@ Port = Annotated[int, Option(envvar="PORT", min=0, max=65535, help="The server's
 Seed = Annotated[int | None, Option(help="Fixes the incident. Default: a random one.")]
 Seeds = Annotated[str, Option(help="Numbers and ranges, such as 0-49,99.")]
 ServerUrl = Annotated[str | None, Option(help="The server that holds the standing stack. Default: this machine's.")]
+TargetFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Play on copies of this compose application, in place of the shop.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Split = Annotated[str, Option(help="The faults that easy, medium and hard draw on: all, train or test.")]
 Rewards = Annotated[str, Option(help="What a step pays: score, shaped or final.")]
@@ -124,13 +127,14 @@ def up(
     runtime: Runtime = RuntimeName.LOCAL,
     max_sessions: Annotated[int, Option(min=1, help="Episodes held at once.")] = 8,
     standing: Annotated[Standing | None, Option(help="Also keep a standing stack, for inject and heal.")] = None,
+    target: TargetFile = None,
 ) -> None:
     """Serve the API and the web war room until Ctrl-C."""
+    from warroom.env_api.library import application_at
     from warroom.env_api.server.serve import serve
-    from warroom.faults.shop import SHOP
 
     serve(
-        SHOP,
+        application_at(target),
         host=host,
         port=port,
         open_access=open_access,
@@ -142,7 +146,7 @@ def up(
 
 @app.command()
 def run(
-    task: Annotated[str, Argument(help=TASK_HELP)] = "easy_0",
+    task: Annotated[str | None, Argument(help=f"{TASK_HELP} Default: easy_0, or incident on a target.")] = None,
     seed: Seed = None,
     agent: Annotated[str, Option(help="reference, runbook, llm, a blind agent, or module:callable.")] = "reference",
     runtime: Runtime = RuntimeName.LOCAL,
@@ -154,17 +158,21 @@ def run(
     oversight: Oversight = False,
     drift: Drift = False,
     curriculum: Curriculum = False,
+    target: TargetFile = None,
 ) -> None:
     """Play one episode, print its steps and grade, and save its history."""
     from warroom.agents.clients import HttpClient, LocalClient
     from warroom.agents.roster import find_agent
     from warroom.agents.transcript import play_aloud
+    from warroom.env_api.library import application_at
     from warroom.harness.grading.verdict import verdict
 
+    task = task or ("incident" if target else "easy_0")
     options = _options(split, rewards, oversight, drift, curriculum, task_id=task, seed=seed)
     as_json = log_format is LogFormat.JSON
-    client = HttpClient(url) if url else LocalClient(runtime.value)
-    played, path = play_aloud(find_agent(agent), client, options, as_json, out)
+    player, application = find_agent(agent), application_at(target)
+    client = HttpClient(url, application) if url else LocalClient(runtime.value, application)
+    played, path = play_aloud(player, client, options, as_json, out)
     aside = sys.stderr if as_json else sys.stdout
     if played.crash:
         complain(played.crash)
@@ -333,12 +341,13 @@ def drill(
     seed: Seed = None,
     live: Annotated[bool, Option("--live/--steps", help="Time passes by the clock, or only when you act.")] = True,
     runtime: Runtime = RuntimeName.LOCAL,
+    target: TargetFile = None,
 ) -> None:
     """Take an on-call drill in the terminal."""
     from warroom.env_api.drills.terminal import drill
-    from warroom.faults.shop import SHOP
+    from warroom.env_api.library import application_at
 
-    drill(SHOP, task, seed, live, runtime.value)
+    drill(application_at(target), task, seed, live, runtime.value)
 
 
 @app.command()
@@ -371,12 +380,25 @@ def chaos(
 
 @app.command()
 def inject(
-    fault: Annotated[str, Argument(help="A fault's name, or NAME@SERVICE.")], seed: Seed = None, url: ServerUrl = None
+    fault: Annotated[str, Argument(help="A fault's name, or NAME@SERVICE.")],
+    seed: Seed = None,
+    url: ServerUrl = None,
+    service: Annotated[str | None, Option(help="For a fault on a container, or the callee of a link.")] = None,
+    caller: Annotated[str | None, Option(help="For a fault on a link.")] = None,
+    duration_s: Annotated[float | None, Option(help="Lift it after this long. Default: 900.")] = None,
+    share: Annotated[float | None, Option(help="The share of a link's requests that meet it.")] = None,
+    first: Annotated[int | None, Option(help="Only so many of a link's requests meet it.")] = None,
+    delay_ms: Annotated[int | None, Option(help="For delay.")] = None,
+    status: Annotated[int | None, Option(help="For http_error.")] = None,
+    cpus: Annotated[float | None, Option(help="For cpu.")] = None,
+    memory_mb: Annotated[int | None, Option(help="For memory.")] = None,
 ) -> None:
-    """Break the standing stack."""
+    """Break the standing stack. The options from --service on need a server with a --target."""
     from warroom.agents import chaos
 
-    print(json.dumps(chaos.inject(fault, url=url, seed=seed), indent=2))
+    aim = {"service": service, "caller": caller, "duration_s": duration_s, "share": share, "first": first}
+    amounts = {"delay_ms": delay_ms, "status": status, "cpus": cpus, "memory_mb": memory_mb}
+    print(json.dumps(chaos.inject(fault, url, seed, **aim, **amounts), indent=2))
 
 
 @app.command()

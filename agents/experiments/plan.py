@@ -122,6 +122,7 @@ def find_experiment(id_or_file: str, project: Project, settings: Settings) -> Ex
     if Path(id_or_file).is_file():
         return read_experiment(Path(id_or_file), project)
     raise Refused(
-        f"{id_or_file[:80]!r} is no file and no experiment. An id is FAULT-SERVICE with one of {', '.join(ON_CONTAINERS)}"
-        f", or FAULT-CALLER-CALLEE with one of {', '.join(ON_LINKS)}; the services are {', '.join(project.services)}"
+        f"{id_or_file[:80]!r} is no file and no experiment. An id is FAULT-SERVICE with one of "
+        f"{', '.join(ON_CONTAINERS)}, or FAULT-CALLER-CALLEE with one of {', '.join(ON_LINKS)}; "
+        f"the services are {', '.join(project.services)}"
     )

@@ -32,7 +32,7 @@ class Trial:
     """Each fault was in place from the one time to the other."""
     logs: dict[str, list[str]] = field(default_factory=dict)
     is_doubtful: bool = False
-    """This is true if the journeys were slow, but not much slower than just afterwards, as on a busy machine."""
+    """This is true if the journeys were slow beside only one of the steady state and the rounds just afterwards."""
     _evidence: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -87,9 +87,10 @@ class Trial:
         under_fault = [each for each in self.samples if self._overlaps_a_fault(each)] or self.samples
         verdict.figures = verdicts.figures(under_fault)
         verdict.during, verdict.symptoms["during"] = verdicts.during(under_fault, self.steady.samples)
-        await self._await_recovery(lifted_s)
-        afterwards = [each for each in self.samples if each.started_s > lifted_s]
-        self.is_doubtful = verdict.during == "degraded" and verdicts.during(under_fault, afterwards)[0] != "degraded"
+        if afterwards := await self._await_recovery(lifted_s):  # The machine's own speed may have changed since.
+            by_steady_state = verdict.during
+            verdict.during, verdict.symptoms["during"] = verdicts.during(under_fault, afterwards)
+            self.is_doubtful = verdict.during != by_steady_state
         verdict.deviations = verdicts.deviations(self.experiment.hypothesis, verdict.figures, verdict.recovery_s)
         if self.settings.invariant and verdict.after == "recovered":
             checked = await self.workload.run("the invariant", self.settings.invariant)
@@ -144,8 +145,11 @@ class Trial:
             for timer in timers:
                 timer.cancel()
 
-    async def _await_recovery(self, lifted_s: float) -> None:
-        """Plays until several rounds in a row pass, and every container runs and listens as it did."""
+    async def _await_recovery(self, lifted_s: float) -> list[Sample]:
+        """Plays until several rounds in a row pass, and every container runs and listens as it did.
+
+        Returns those rounds' samples, or none if the application is stuck.
+        """
         verdict, allowed_s = self.verdict, max(self.settings.recovery_s, self.experiment.hypothesis.recovery_s or 0)
         if any(each.disruption.fault in ("kill", "restart", "memory") for each in self.experiment.faults):
             allowed_s += self.copy.start_s
@@ -162,8 +166,9 @@ class Trial:
             if last_problem_s - lifted_s > allowed_s:
                 verdict.after = "stuck"
                 verdict.symptoms["after"] = f"{last_problem_s - lifted_s:.0f} s after the fault, {problem}"
-                return
+                return []
         verdict.after, verdict.recovery_s = "recovered", round(last_problem_s - lifted_s, 1)
+        return [each for each in self.samples if each.started_s > last_problem_s]
 
     async def keep_logs(self) -> None:
         """Keeps what each container wrote during the experiment. Lines that differ only in numbers are folded."""

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from warroom.env_api.hosting.standing_disruptions import Disruptions
 from warroom.env_api.hosting.standing_pool import StandingPool
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
@@ -20,6 +21,7 @@ from warroom.harness.runtimes.choice import COMPOSE
 
 TICK_EVERY_S = 1
 STALE_AFTER_S = 3
+MAX_DURATION_S = 900
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,21 @@ class Injection(BaseModel):
     fault: str = Field(description="A name from /causes, or NAME@SERVICE")
     seed: int | None = None
     owner: str = Field(default_factory=lambda: uuid4().hex, max_length=100, description="A name for /standing/undo")
+    service: str | None = Field(None, description="For a fault on a container, or with caller on a link")
+    caller: str | None = None
+    duration_s: float | None = Field(None, gt=0, le=MAX_DURATION_S)
+    share: float | None = None
+    first: int | None = None
+    delay_ms: int | None = None
+    status: int | None = None
+    cpus: float | None = None
+    memory_mb: int | None = None
+
+    @property
+    def disruption(self) -> dict[str, Any] | None:
+        """Returns the fields of a fault on a container or a link, if this is one."""
+        fields = self.model_dump(exclude={"seed", "owner", "duration_s"}, exclude_none=True)
+        return fields if len(fields) > 1 or self.duration_s else None
 
 
 class Standing:
@@ -44,6 +61,7 @@ class Standing:
         """These are the faults of the injected episode. The list is emptied when a drill takes that episode up."""
         self.claiming = asyncio.Lock()
         """This lock is held from asking whether an episode runs until one has been started or ended."""
+        self._disruptions = Disruptions(self.pool)
         self._beating: asyncio.Task[None] | None = None
 
     @property
@@ -75,10 +93,20 @@ class Standing:
     async def inject(self, injection: Injection) -> None:
         """Injects a fault.
 
-        The first starts a live episode, which ends by itself at its time limit. Later ones join it.
+        The first of the catalogue starts a live episode, which ends by itself at its time limit. Later ones join it.
+        One on a container or a link starts none, and is lifted after its duration.
         """
         async with self.claiming:
-            await self._inject(injection)
+            if not (fields := injection.disruption):
+                await self._inject(injection)
+            elif self.session.running:
+                raise WrongMoment("an episode is running on the standing stack; wait for it, or run warroom heal")
+            else:
+                if self.pool.state == "spent":
+                    await self.beat()
+                lift = await self.session.application.disrupt(self.pool.target, fields)
+                self._disruptions.add(injection.owner, lift, injection.duration_s or MAX_DURATION_S)
+                await self.beat()
 
     async def _inject(self, injection: Injection) -> None:
         if not self.session.running:
@@ -99,6 +127,9 @@ class Standing:
     async def undo(self, owner: str) -> bool:
         """Removes one owner's faults, and says whether there were any. Those of others are injected again."""
         async with self.claiming:
+            if await self._disruptions.lift(owner):
+                await self.beat()
+                return True
             others = [each for each in self._injections if each.owner != owner]
             if not self._injected_runs or others == self._injections:
                 return False

@@ -50,6 +50,13 @@ async def mount(app: FastAPI, sessions: Sessions) -> AsyncIterator[None]:
         await _read(request, NoFields)
         return the_stack().status()
 
+    @app.get("/standing/alerts")
+    async def possible_alerts(request: Request) -> dict[str, list[str]]:
+        """The id of every alert that could fire."""
+        await _read(request, NoFields)
+        rules = sessions.application.topology.alert_rules
+        return {"alert_ids": [f"{rule.name}:{service}" for rule in rules for service in rule.services]}
+
     @app.post("/standing/inject", openapi_extra=takes(Injection.model_json_schema(), {"fault": "cache_down"}))
     async def inject(request: Request) -> dict[str, Any]:
         """Breaks the standing stack."""

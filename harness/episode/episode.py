@@ -252,7 +252,8 @@ class Episode:
         history, stalls, last = self.history, StallWatch(), False
         async with turn(self._turns):
             try:
-                async with asyncio.timeout(STEP_DEADLINE_S) as self._deadline, stalls.watching():
+                deadline_s = STEP_DEADLINE_S + self.target.extra_time_s
+                async with asyncio.timeout(deadline_s) as self._deadline, stalls.watching():
                     await move()
                     last = is_last()
                     if last:
@@ -286,7 +287,8 @@ class Episode:
 
     def _shorten_deadline(self) -> None:
         """Makes what is left of this move and the hold share a shorter deadline."""
-        self._deadline.reschedule(min(self._deadline.when() or 0, asyncio.get_running_loop().time() + HOLD_DEADLINE_S))
+        due_at = asyncio.get_running_loop().time() + HOLD_DEADLINE_S + self.target.extra_time_s
+        self._deadline.reschedule(min(self._deadline.when() or 0, due_at))
 
     def _record_failure(self, error: Exception) -> None:
         """Records a failure as the target's, to be graded, if slowness or a responder's change could explain it."""

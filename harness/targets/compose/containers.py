@@ -89,7 +89,7 @@ class Container:
     async def log(self, since_s: float = 0) -> list[tuple[str, str]]:
         """Returns the time and text of the newest lines that were written since a Unix time."""
         written = await engine.call(
-            engine.api().logs, self.id, timestamps=True, since=since_s or None, tail=MAX_LOG_LINES
+            lambda: engine.api().logs(self.id, timestamps=True, since=since_s or None, tail=MAX_LOG_LINES)
         )
         lines = (line.partition(" ") for line in written.decode(errors="replace").split("\n"))
         return [(time, text.rstrip()) for time, _, text in lines if text.strip()]

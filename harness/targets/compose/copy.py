@@ -21,7 +21,7 @@ from warroom.harness.targets.compose.masking import Masker
 from warroom.harness.targets.compose.project import Project, compose_environment
 from warroom.harness.targets.compose.rewrite import DOOR, Address, Rewrite
 from warroom.harness.targets.compose.settings import Settings
-from warroom.harness.targets.compose.sidecars.proxy import CONTROL_PORT
+from warroom.harness.targets.compose.sidecars.proxy import ALL, CONTROL_PORT
 
 BUILD_DEADLINE_S = 3600
 PROXY_DEADLINE_S = 60
@@ -51,9 +51,10 @@ class Copy:
         self.start_s = 0.0
         """The application took this long to come up."""
         self._sweeper = Sweeper()
-        self.name = self._sweeper.folder.name
-        self.rewrite = Rewrite(project, self._sweeper.folder, settings.entries, internet=settings.internet)
-        self._file = self._sweeper.folder / "compose.json"
+        self.folder = self._sweeper.folder
+        self.name = self.folder.name
+        self.rewrite = Rewrite(project, self.folder, settings.entries, internet=settings.internet)
+        self._file = self.folder / "compose.json"
         self._environment = compose_environment() | {"COMPOSE_FILE": str(self._file), "COMPOSE_PROJECT_NAME": self.name}
         self._published: dict[Address, int] = {}
         self._refreshing = asyncio.Lock()
@@ -71,7 +72,7 @@ class Copy:
 
     async def start(self) -> None:
         for program in ("proxy.py", "door.py"):
-            path = self._sweeper.folder / program
+            path = self.folder / program
             path.write_bytes((files(__package__) / "sidecars" / program).read_bytes())
             path.chmod(0o644)
         self.save()
@@ -86,11 +87,12 @@ class Copy:
         await self._bring_up()
 
     async def renew(self) -> None:
-        """Replaces the application's containers, volumes and files by new ones."""
+        """Replaces the application's containers, volumes and files by new ones, and lifts every fault."""
         await self.refresh()
         await asyncio.gather(*(engine.call(engine.remove, each.id) for each in self.containers))
         volumes = await engine.call(engine.api().volumes, {"label": f"{PROJECT}={self.name}"})
         await asyncio.gather(*(engine.call(engine.api().remove_volume, v["Name"]) for v in volumes["Volumes"] or []))
+        await asyncio.gather(*(self.ask(service, lift=ALL) for service in self.project.networked))
         await self._bring_up()
 
     async def close(self) -> None:
@@ -137,7 +139,7 @@ class Copy:
             lines = ["rm -rf /copy/files", "mkdir /copy/files"]
             for source, place in copied.items():
                 lines.append(f"cp -a /source/{place} /copy/{place}" if source in sources else f"mkdir /copy/{place}")
-            await engine.call(as_root, self._sweeper.folder, "\n".join(lines), sources)
+            await engine.call(as_root, self.folder, "\n".join(lines), sources)
 
     async def troubles(self) -> str:
         """Describes each container that has failed, with the end of its log."""

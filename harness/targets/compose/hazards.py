@@ -79,7 +79,10 @@ def _of_bind(project: Project, mount: Spec) -> str | None:
         return f"mounts the Docker socket ({mount['source']})"
     if source.exists() and not (source.is_dir() or source.is_file()):
         return f"mounts the socket or device {source}"
-    if not mount.get("read_only"):
+    if mount.get("read_only"):  # It is not copied, and a socket can be used through a read-only mount.
+        if socket := next((path for path in source.glob("*") if path.is_socket()), None):
+            return f"mounts the socket {socket}"
+    else:
         if any(source == Path(each) or source.is_relative_to(each) for each in KERNEL_FOLDERS):
             return f"may write to {source}"
         if _is_larger(source, MAX_COPIED_BYTES):

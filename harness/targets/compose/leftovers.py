@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 from docker.errors import APIError
+from docker.types import Mount
 
 from warroom.harness.errors import HarnessError
 from warroom.harness.runtimes import folders, programs
@@ -95,14 +96,14 @@ def as_root(folder: Path, script: str, sources: Mapping[Path, str]) -> None:
 
     Containers write files as any user, so only root can copy or remove them all.
     """
-    mounts = [{"Type": "bind", "Source": str(folder), "Target": "/copy"}]
-    mounts += [{"Type": "bind", "Source": str(path), "Target": at, "ReadOnly": True} for path, at in sources.items()]
+    mounts = [Mount("/copy", str(folder), "bind")]
+    mounts += [Mount(at, str(path), "bind", read_only=True) for path, at in sources.items()]
     api = engine.api()
     container = api.create_container(
         SIDECAR_IMAGE,
         ["sh", "-ec", script],
         labels={PROJECT: folder.name},
-        host_config={"Mounts": mounts, "NetworkMode": "none"},  # type: ignore[arg-type]
+        host_config=api.create_host_config(mounts=mounts, network_mode="none"),
     )["Id"]
     try:
         api.start(container)

@@ -87,7 +87,8 @@ class Rewrite:
         """Returns the names by which a service is known on a network."""
         service = self.project.services[name]
         aliases = (service["networks"][network] or {}).get("aliases", [])
-        names = (name, *aliases, service.get("container_name"), service.get("hostname"))
+        container_name = service.get("container_name") or f"{self.project.spec['name']}-{name}-1"
+        names = (name, *aliases, container_name, service.get("hostname"))
         return list(dict.fromkeys(filter(None, names)))
 
     def _links(self, caller: str) -> list[str]:

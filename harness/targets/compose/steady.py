@@ -6,6 +6,7 @@ from statistics import median
 
 from warroom.harness.errors import Refused
 from warroom.harness.targets.compose.copy import Copy, Flow
+from warroom.harness.targets.compose.settings import Settings
 from warroom.harness.targets.compose.workload import Sample, Workload
 
 MIN_ROUNDS = 3
@@ -88,17 +89,21 @@ class SteadyState:
     def speaks_http(self, caller: str, callee: str) -> bool:
         return any((flow.caller, flow.callee, flow.protocol) == (caller, callee, "http") for flow in self.flows)
 
+    def ports(self, service: str, settings: Settings) -> set[int]:
+        """Returns the TCP ports on which the service was called, by the workload or by another service."""
+        called = [(flow.callee, flow.port) for flow in self.flows if flow.protocol != "udp"]
+        return {port for callee, port in (*called, *settings.entries) if callee == service}
+
     async def missing(self, copy: Copy) -> str:
         """Names a container that does not run or listen as it did, which the workload alone may not notice."""
         await copy.refresh()
         linked = {service for link in self.links for service in link}
         for each in copy.containers:
-            # A job that was slow to finish is no loss.
-            if each.service in self.running and each.state != "running":
-                if each.service in linked or not each.has_finished:
-                    return f"{each.name} is {each.account}"
-        used = {(flow.callee, flow.port) for flow in self.flows if flow.protocol != "udp"}
-        for service, port in sorted(used.union(copy.settings.entries)):
-            if not all(port in ports for ports in (await copy.ask(service))["ports"]):
-                return f"{service} does not listen on {port}"
+            is_slow_job = each.has_finished and each.service not in linked
+            if each.service in self.running and each.state != "running" and not is_slow_job:
+                return f"{each.name} is {each.account}"
+        for service in self.running:
+            for port in self.ports(service, copy.settings):
+                if not all(port in ports for ports in (await copy.ask(service))["ports"]):
+                    return f"{service} does not listen on {port}"
         return ""

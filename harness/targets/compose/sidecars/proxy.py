@@ -20,6 +20,8 @@ from functools import partial
 from typing import Any
 
 CONTROL_PORT = 61999
+ALL = "all"
+"""An order to lift this lifts every fault."""
 CONNECT_DEADLINE_S = 10
 UDP_IDLE_S = 30
 HTTP_REQUEST = re.compile(rb"[A-Z]{3,7} \S+ HTTP/1\.[01]\r\n")
@@ -249,7 +251,7 @@ class Proxy:
                 each.close()
 
     def _obey(self, order: dict[str, Any]) -> None:
-        self.names |= order.get("names", {})
+        self.names = order.get("names", self.names)
         self.instances = order.get("instances", self.instances)
         if fields := order.get("add"):
             fault = self.faults[fields["id"]] = Fault(fields)
@@ -257,8 +259,8 @@ class Proxy:
                 for connection in self._connections:
                     if connection.caller == fault.caller:
                         connection.cut()
-        if order.get("lift") in self.faults:
-            self._lifted[order["lift"]] = fault = self.faults.pop(order["lift"])
+        for name in [name for name in self.faults if order.get("lift") in (name, ALL)]:
+            self._lifted[name] = fault = self.faults.pop(name)
             fault.lifted.set()
         for address, port, protocol in [key for key in self._traffic if key[0] in self.names]:
             self._traffic[self.names[address], port, protocol] += self._traffic.pop((address, port, protocol))
@@ -282,7 +284,7 @@ class Proxy:
         while True:
             await self.mirror()
             is_starting = not all(self._ports.values()) or not self._ports
-            await asyncio.sleep(0.05 if is_starting else 0.25)
+            await asyncio.sleep(0.1 if is_starting else 0.5)
 
 
 if __name__ == "__main__":
