@@ -92,7 +92,7 @@ def test_an_awkward_application_is_copied_and_each_link_fault_is_real(tmp_path, 
             assert "exited with 22" in (await workload.run("curl", from_outside)).detail
 
             async def served():
-                return [len(await each.log()) for each in copy.instances("api")]
+                return [str(await each.log()).count('"GET') for each in copy.instances("api")]
 
             assert all(await served())
             seen = {}

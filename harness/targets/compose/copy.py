@@ -141,13 +141,15 @@ class Copy:
                 lines.append(f"cp -a /source/{place} /copy/{place}" if source in sources else f"mkdir /copy/{place}")
             await engine.call(as_root, self.folder, "\n".join(lines), sources)
 
+    async def log_tail(self, container: Container) -> str:
+        return self.mask(" | ".join(line for _, line in (await container.log())[-5:]))[-600:]
+
     async def troubles(self) -> str:
         """Describes each container that has failed, with the end of its log."""
         text = ""
         for each in await engine.call(containers_of, self.name):
             if not each.has_finished and each.account not in ("running", "created"):
-                lines = self.mask(" | ".join(line for _, line in (await each.log())[-5:]))
-                text += f" {each.name} is {each.account}: {lines[-600:]}"
+                text += f" {each.name} is {each.account}: {await self.log_tail(each)}"
         if text and not self.settings.internet:
             text += " (A copy cannot reach the internet unless warroom.yaml says internet: true.)"
         return text

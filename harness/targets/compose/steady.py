@@ -32,17 +32,20 @@ async def warm_up(workload: Workload) -> None:
         failure, now = next(sample for sample in played if sample.outcome != "ok"), time.monotonic()
         refused_since = (refused_since or now) if 0 < failure.status < 500 else None
         if now - started > copy.settings.start_s or now - (refused_since or now) > CLIENT_ERROR_PATIENCE_S:
-            problem = f"{failure.detail}.{await _closed_entries(copy)}{await copy.troubles()}"
+            problem = f"{failure.detail}.{await _describe_entries(copy)}{await copy.troubles()}"
             raise Refused(f"the workload fails with no fault at all. {problem}")
     copy.start_s += time.monotonic() - started
 
 
-async def _closed_entries(copy: Copy) -> str:
+async def _describe_entries(copy: Copy) -> str:
+    """Says what each entry of the workload listens on instead, or else what it last logged."""
     text = ""
     for service, port in copy.settings.entries:
         ports = sorted({each for instance in (await copy.ask(service))["ports"] for each in instance})
         if port not in ports:
             text += f" Inside its container, {service} listens on: {', '.join(map(str, ports)) or 'no port'}."
+        elif instances := copy.instances(service):
+            text += f" The log of {service} ends: {await copy.log_tail(instances[0])}"
     return text
 
 
