@@ -153,7 +153,7 @@ def test_an_unhealthy_new_stack_is_built_again_and_a_stale_tick_is_never_told(ba
 def test_no_probe_answers_from_a_stale_tick(monkeypatch):
     monkeypatch.setattr(chaos, "FRESH_TICK_DEADLINE_S", 0)
     stale = {"healthy": False, "stale": True, "success_rate": None, "alerts": [], "in_episode": False}
-    with loopback(lambda _: httpx.Response(200, json=stale)) as url:
+    with loopback(lambda _: httpx.Response(200, json=stale | {"alert_ids": ["HighErrorRate:edge"]})) as url:
         for probe in (chaos.success_rate, chaos.is_healthy, partial(chaos.alert_is_firing, "HighErrorRate")):
             with pytest.raises(HarnessError, match="played no tick"):
                 probe(url)
