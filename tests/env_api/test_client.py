@@ -39,3 +39,6 @@ def test_the_typed_client_waits_for_a_place_and_masks_what_the_host_spoiled(serv
             assert math.isnan(spoiled.reward) and spoiled.metadata["status"] == "inconclusive"
 
     asyncio.run(both())
+    with WarroomClient(url).sync() as blocking:
+        blocking.reset(task_id="fault:cache_down", rewards="final")
+        assert blocking.finish().reward == blocking.finish().metadata["return"] > 0
