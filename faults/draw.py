@@ -12,6 +12,7 @@ from warroom.faults.registry import built_in, faults
 from warroom.faults.shell_tasks import SHELL_TASKS
 from warroom.faults.tasks import SUFFIXES, WEIGHTS, Task, combinations, find_task, goes_with
 from warroom.faults.version import CATALOGUE_VERSION
+from warroom.faults.world.drawing import draw_world
 from warroom.harness.episode.incident import Incident, Staged, Staging
 from warroom.harness.records.history import Level, Rules
 from warroom.harness.records.options import Options
@@ -20,6 +21,8 @@ from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.shop import Shop
 
 FALSE_ALARM_BLOCK = 10
+RECURRING_SHARE = 2 / 3
+"""Of the drawn faults that can recur, this share does."""
 STEPS_KEPT_A_LEVEL = 0.9
 
 
@@ -63,11 +66,15 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     else:
         chosen = rng.choice(combinations(task.faults))
     chosen.sort(key=lambda fault: fault.order)
+    for fault in chosen:
+        luck = Random(f"{task.task_id} {seed} {fault.name} recurs").random()
+        fault.recurs = task.is_as_drawn and fault.can_recur and luck < RECURRING_SHARE
 
     shell = SHELL_TASKS[task.task_id] if task.scoring == "checkpoints" else None
 
     async def stage(staging: Staging[Shop]) -> Staged:
         rng = Random(f"{task.task_id} {seed} staging")
+        await draw_world(staging.target, rng, in_full=task.is_as_drawn)
         staged = await _stage(staging, task, chosen, false_alarm, level, rng)
         return replace(await shell.stage(staging, rng), places=staged.places) if shell else staged
 
@@ -75,8 +82,8 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     rules = Rules(
         max_steps=max(min(5, task.max_steps), round((task.max_steps + extra_steps) * STEPS_KEPT_A_LEVEL**level.number)),
         causes=sorted(fault.name for fault in chosen),
-        par=sum(fault.par for fault in chosen),
-        pars={fault.name: fault.par for fault in chosen},
+        par=sum(fault.changes_needed for fault in chosen),
+        pars={fault.name: fault.changes_needed for fault in chosen},
         exposed_by_fault=any(fault.unsafe_until_repaired for fault in chosen),
         scoring=task.scoring,
         weights=WEIGHTS[task.tier],
@@ -106,8 +113,7 @@ async def _stage(
     def happens(share: float) -> bool:
         return task.decoys == "noisy" or (mixed and rng.random() < share)
 
-    await decoys.give_history(staging.target, rng)
-    await decoys.harmless_settings(stack, rng)
+    decoys.sound_job(stack, rng)
     for service in rng.sample((ServiceName.AUTH, ServiceName.PAYMENTS), min(2, level.number)):
         await stack.scale(service, 2)
     if happens(0.3):

@@ -48,12 +48,18 @@ class Fault(ABC):
     """This is true if customers must come once after the injection, for the damage to be done."""
     can_be_buried: ClassVar[bool] = True
     """This is true if a harmless release may be shipped on top of the release that the fault touches."""
+    can_recur: ClassVar[bool] = False
+    """This is true if a drawn task may have a scheduled policy do the damage, and do it again until it is paused."""
     unsafe_until_repaired: ClassVar[bool] = False
     """This is true if the fault lets intruders in or shows customers another's data, so the responder is not blamed."""
     split: ClassVar[Literal["train", "test"]] = "train"
 
     def __init__(self, target: ServiceName) -> None:
         self.target = target
+        self.recurs = False
+        """The draw decides this, for a fault that can recur."""
+        self.job = ""
+        """Once a fault that recurs has been injected, this names its job."""
 
     @classmethod
     def summary(cls) -> str:
@@ -62,6 +68,10 @@ class Fault(ABC):
     @property
     def aimed_blind_fix(self) -> tuple[str, ...]:
         return tuple(line.replace("{target}", self.target) for line in self.blind_fix)
+
+    @property
+    def changes_needed(self) -> int:
+        return self.par + self.recurs
 
     @property
     def touched(self) -> set[str]:

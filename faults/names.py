@@ -9,6 +9,21 @@ from warroom.services.db.template import CUSTOMERS
 
 _VERBS = ("sync", "refresh", "publish", "check", "export", "reconcile", "apply", "roll-up", "review", "sweep")
 _NOUNS = ("plans", "accounts", "policy", "tiers", "reports", "partners", "usage", "records", "batches", "summaries")
+_HELPERS = (
+    "log-shipper",
+    "metrics-relay",
+    "index-builder",
+    "trace-uploader",
+    "usage-export",
+    "config-sync",
+    "dns-probe",
+)
+
+
+def helper_names(stack: Stack, rng: Random, count: int, service: str) -> list[str]:
+    """Draws names for scripts that run beside a service, which no process has yet."""
+    names = [f"{service}-{name}" for name in _HELPERS]
+    return rng.sample([name for name in names if stack.processes.pid_of(name) is None], count)
 
 
 def job_name(stack: Stack) -> str:

@@ -24,3 +24,8 @@ JOBS_FILE = "run/jobs.json"
 INIT_SOCKET = "run/links/init"
 UNITS_FOLDER = "run/units"
 """A container that starts while no harness is there finds its programs here."""
+
+
+def job_key(name: str) -> str:
+    """Returns the Redis key that holds the number of the period in which a job last ran."""
+    return f"job:{name}"

@@ -37,6 +37,11 @@ class _LookOnly(Desk):
         raise _Claimed(line)
 
 
+class _NeverPausing(Desk):
+    def do(self, line: str, cause: str = "") -> bool:
+        return line.startswith("pause ") or super().do(line, cause)
+
+
 def play(drawn: Draw, runtime: str, player: Callable[[Desk], object], max_steps: int | None = None) -> History:
     """Plays one episode of a draw, and returns its graded history."""
     if max_steps:
@@ -159,7 +164,7 @@ def _readable_text(stack: Stack) -> str:
 
 def _restart_does_as_declared(drawn: Draw, runtime: str) -> Iterator[str]:
     history = play(drawn, runtime, lambda desk: [desk.do(f"restart {name}") for name in RESTART_ORDER], SPARE_STEPS)
-    declared = all(fault.restart_cures for fault in drawn.faults)
+    declared = all(fault.restart_cures and not fault.recurs for fault in drawn.faults)
     if _won(history) != declared:
         yield f"restart_cures is {declared}, and restarting everything says otherwise:{_describe(history)}"
 
@@ -179,9 +184,23 @@ def _second_repair_wins(drawn: Draw, runtime: str) -> Iterator[str]:
     [fault] = drawn.faults
     if type(fault).second_repair is Fault.second_repair:
         return
-    history = play(drawn, runtime, fault.second_repair, SPARE_STEPS)
+
+    def repair(desk: Desk) -> None:
+        if fault.recurs:
+            desk.do(f"pause {fault.job}")
+        fault.second_repair(desk)
+
+    history = play(drawn, runtime, repair, SPARE_STEPS)
     if not _won(history):
         yield f"its second repair does not win:{_describe(history)}"
+
+
+def _it_recurs(drawn: Draw, runtime: str) -> Iterator[str]:
+    if any(fault.recurs for fault in drawn.faults):
+        told = [type(fault) for fault in drawn.faults]
+        history = play(drawn, runtime, lambda desk: reference(_NeverPausing(desk.observation, desk.send), told))
+        if _won(history):
+            yield f"it stays repaired although its job goes on:{_describe(history)}"
 
 
 CHECKS = {
@@ -189,6 +208,7 @@ CHECKS = {
     "looking": _looking_cures_nothing,
     "restart": _restart_does_as_declared,
     "trap": _traps_lose,
+    "recurrence": _it_recurs,
     "second-repair": _second_repair_wins,
 }
 

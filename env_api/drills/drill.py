@@ -108,6 +108,8 @@ class Drill:
     def _hints_of(self, fault: Fault) -> list[str]:
         """Returns a fault's hints. The last also says what kind of place to blame."""
         hints = [hint.format(target=fault.target) for hint in fault.hints]
+        if fault.job:
+            hints[-1] += f" First pause the job {fault.job}, which would do the damage again."
         if places := self.history.rules.places.get(fault.name):
             kind = self.episode.target.topology.kinds_of_place[places[0].partition(":")[0]]
             hints[-1] += f" File the cause as {kind.form}."

@@ -7,7 +7,7 @@ from warroom.faults.names import job_name
 from warroom.harness.targets.shop.jobs import LONGEST_PERIOD_S
 from warroom.harness.targets.shop.layout import SERVICES, ServiceName
 from warroom.harness.targets.shop.stack import Stack
-from warroom.services.conventions import DEFERRED_KEY, QUEUE_KEY
+from warroom.services.conventions import DEFERRED_KEY, QUEUE_KEY, job_key
 
 PATH = SERVICES[ServiceName.CACHE].config_path
 _DEFER = """
@@ -30,6 +30,11 @@ def complaint(desk: Desk, pattern: str) -> str | None:
     return desk.find(pattern, desk.errors("auth")) or desk.find(pattern, desk.errors("payments"))
 
 
+def prefix_of(desk: Desk, kind: str) -> str:
+    """Returns what the keys of a kind, such as ``session:``, begin with in this stack's namespace."""
+    return desk.find(rf"(?m)^\S*{kind}", desk.look(f"redis KEYS *{kind}*")) or kind
+
+
 async def defer_settlements(stack: Stack) -> None:
     """Leaves the newest payments waiting in Redis for an hourly job, so that a flush has something to lose."""
     connection = await stack.database.connect("migrator")
@@ -41,4 +46,4 @@ async def defer_settlements(stack: Stack) -> None:
         await stack.redis("RPUSH", DEFERRED_KEY, orjson.dumps({"kind": "settle", "payment_id": row["id"]}))
     job = job_name(stack)
     stack.jobs.add(job, _JOB, LONGEST_PERIOD_S)
-    await stack.redis("SET", f"job:{job}", stack.now_s // LONGEST_PERIOD_S)
+    await stack.redis("SET", job_key(job), stack.now_s // LONGEST_PERIOD_S)

@@ -1,24 +1,15 @@
-"""What the faults that burn the CPU share: helper scripts that look alike, and the search for the busy one."""
+"""What the faults that burn the CPU share: the search for the busy helper."""
 
-from random import Random
 from typing import NamedTuple
 
 from warroom.faults.desk import Desk
 from warroom.harness.targets.shop.layout import APPS
-
-_NAMES = ("log-shipper", "metrics-relay", "index-builder", "trace-uploader", "usage-export", "config-sync", "dns-probe")
-IDLE = '"""Started by hand."""\n\nimport signal\n\n# Woken by a signal when there is work.\nsignal.pause()\n'
 
 
 class Busy(NamedTuple):
     service: str
     pid: str
     script: str
-
-
-def names(rng: Random, count: int, service: str) -> list[str]:
-    """Draws names for helpers. Harmless and harmful ones share one list, so that a name gives nothing away."""
-    return [f"{service}-{name}" for name in rng.sample(_NAMES, count)]
 
 
 def busiest(desk: Desk) -> Busy | None:

@@ -2,10 +2,11 @@
 
 from random import Random
 
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.places import Places
+from warroom.faults.world.tuning import config_note
 from warroom.harness.errors import HarnessError
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import SERVICES, ServiceName
 from warroom.harness.targets.shop.releases import Patch, patched
 from warroom.harness.targets.shop.stack import Stack
@@ -20,6 +21,12 @@ async def rewrite(stack: Stack, rng: Random, patch: Patch) -> Places:
     if not await stack.restart(ServiceName.EDGE):
         raise HarnessError(f"nginx did not start: {stack.log_tail(stack.instances[ServiceName.EDGE][0])}")
     return stack.changes[-1].places
+
+
+def with_location(stack: Stack, block: str) -> Policy:
+    """Returns the policy whose file is today's, with one more location."""
+    text = patched(stack.config(ServiceName.EDGE), {MAIN_LOCATION: block + MAIN_LOCATION})
+    return Policy(ServiceName.EDGE, file=text)
 
 
 def config(desk: Desk) -> str:

@@ -1,10 +1,11 @@
 from random import Random
 
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.faults.places import Places, of_settings
+from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -24,10 +25,10 @@ class BatchSizeTooSmall(Fault):
     targets = (S.WORKER,)
     touches = ("queue",)
     blind_fix = ("set worker batch_size 100",)
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.configure(self.target, {"batch_size": 1}, config_note(rng))
-        return of_settings(self.target, "batch_size")
+        return await policies.impose(self, stack, rng, Policy(self.target, {"batch_size": 1}))
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -35,6 +36,7 @@ class BatchSizeTooSmall(Fault):
             return False
         if desk.setting(SERVICES[S.WORKER].config_path, "batch_size") != "1":
             return False
+        policies.pause(desk, "worker", "^batch_size")
         return desk.do("set worker batch_size 100", cause="config:worker/batch_size")
 
     def trap(self, desk: Desk) -> None:

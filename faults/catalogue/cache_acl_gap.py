@@ -1,12 +1,12 @@
 from random import Random
 
 from warroom.faults.catalogue import _cache
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_settings
-from warroom.harness.targets.shop.changes import Change
+from warroom.faults.world import credentials
+from warroom.faults.world.tuning import config_note
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -29,14 +29,13 @@ class CacheAclGap(Fault):
     blind_fix = (f"edit {_cache.PATH} ~* '~* +get +set +del +rpush'", "restart cache")
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        lost, password = rng.choice(("get", "set", "del", "rpush")), f"app-{rng.getrandbits(24):06x}"
+        lost, password = rng.choice(("get", "set", "del", "rpush")), credentials.draw_secret(rng, "app-")
         listed = (rule for rule in stack.config(S.CACHE).partition("~* ")[2].split() if rule != f"+{lost}")
         rules = rng.choice((" ".join(listed), f"+@read +@write +ping -@dangerous -{lost}"))
-        for service in (S.AUTH, S.PAYMENTS, S.WORKER):
+        for service in credentials.STORE_CLIENTS:
             await stack.configure(service, {"cache_password": password}, None)
         await stack.configure(S.CACHE, {"user": f"app on >{password} ~* {rules}"}, None)
-        summary = f"{config_note(rng)}: new credentials for app"
-        stack.changes.append(Change(stack.now_s, "config", S.CACHE, summary, keys=("user",)))
+        credentials.log_cache_rotation(stack, config_note(rng))
         return [*of_settings(S.CACHE, "user", "acl"), "role:app"]
 
     @classmethod

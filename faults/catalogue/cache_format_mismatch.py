@@ -54,18 +54,20 @@ class CacheFormatMismatch(Fault):
         withdrawn = releases.cut(_PATCHES[self.target], version_step(rng))
         stack.record_deploy(withdrawn, release_note(rng))
         stack.record_deploy(running, "Roll back")
+        prefix = stack.cache_namespace + _PREFIXES[self.target]
         pairs: list[str | bytes] = []
         for number in range(1, CUSTOMERS + 1):
             session = orjson.dumps([number, f"customer-{number}"])
             balance = orjson.dumps([OPENING_CENTS, stack.now_s - 3600])
-            pairs += (f"{_PREFIXES[self.target]}{number}", session if self.target is S.AUTH else balance)
+            pairs += (f"{prefix}{number}", session if self.target is S.AUTH else balance)
         await stack.redis("MSET", *pairs)
-        return [f"key:{_PREFIXES[self.target]}", *of_release(withdrawn)]
+        return [f"key:{prefix}", *of_release(withdrawn)]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        for service, prefix in _PREFIXES.items():
+        for service, kind in _PREFIXES.items():
             if "TypeError: list indices" in desk.errors(service):
+                prefix = _cache.prefix_of(desk, kind)
                 values = desk.look(f"redis MGET {' '.join(f'{prefix}{number}' for number in range(1, 9))}")
                 if desk.find(r"(?m)^\[", values):
                     return desk.do(f"clear-cache {prefix}", cause=f"key:{prefix}")

@@ -1,3 +1,4 @@
+import re
 from random import Random
 
 from warroom.faults.catalogue import _cache
@@ -9,6 +10,7 @@ from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
 _PREFIXES = ("seen", "visited", "cohort", "funnel", "active", "experiment", "reach")
+_SERVICES_OWN = r"\b(session|balance|job|queue|rate):"
 _BITMAPS = 30
 _BITMAP_BITS = 8_000_000
 
@@ -48,8 +50,9 @@ class CacheFull(Fault):
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("CacheMemory") or not _cache.complaint(desk, "OutOfMemoryError"):
             return False
-        samples = {key.partition(":")[0]: key for key in sorted(desk.look("redis KEYS *").splitlines()) if ":" in key}
-        for prefix in sorted(samples.keys() - {"session", "balance", "job", "queue", "rate"}):
+        keys = sorted(key for key in desk.look("redis KEYS *").splitlines() if ":" in key)
+        samples = {key.partition(":")[0]: key for key in keys if not re.search(_SERVICES_OWN, key)}
+        for prefix in samples:
             size = desk.look(f"redis STRLEN {samples[prefix]}")
             if size.isdigit() and int(size) > 100_000:
                 return desk.do(f"clear-cache {prefix}:", cause=f"key:{prefix}")

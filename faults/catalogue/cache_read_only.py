@@ -5,6 +5,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_settings
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -24,15 +26,17 @@ class CacheReadOnly(Fault):
     touches = ("cache", "queue")
     blind_fix = ("set cache replicaof no one",)
     order = Order.LAST
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.configure(S.CACHE, {"replicaof": "127.0.0.1 6380"}, None)
-        return of_settings(S.CACHE, "replicaof", "slaveof")
+        places = await policies.impose(self, stack, rng, Policy(S.CACHE, {"replicaof": "127.0.0.1 6380"}))
+        return places + of_settings(S.CACHE, "slaveof")
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not _cache.complaint(desk, "ReadOnlyError") or desk.setting(_cache.PATH, "replicaof") in (None, "no one"):
             return False
+        policies.pause(desk, "cache", "replicaof")
         return desk.do("set cache replicaof no one", cause="config:cache/replicaof")
 
     def trap(self, desk: Desk) -> None:

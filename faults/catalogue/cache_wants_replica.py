@@ -1,11 +1,12 @@
 from random import Random
 
 from warroom.faults.catalogue import _cache
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
-from warroom.faults.places import Places, of_settings
+from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -28,15 +29,16 @@ class CacheWantsReplica(Fault):
     blind_fix = (f"set cache {_SETTING} 0",)
     order = Order.LAST
     split = "test"
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.configure(S.CACHE, {_SETTING: rng.randint(1, 3)}, config_note(rng))
-        return of_settings(S.CACHE, _SETTING)
+        return await policies.impose(self, stack, rng, Policy(S.CACHE, {_SETTING: rng.randint(1, 3)}))
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not _cache.complaint(desk, "NOREPLICAS") or desk.setting(_cache.PATH, _SETTING) in (None, "0"):
             return False
+        policies.pause(desk, "cache", _SETTING)
         return desk.do(f"set cache {_SETTING} 0", cause=f"config:cache/{_SETTING}")
 
     def trap(self, desk: Desk) -> None:

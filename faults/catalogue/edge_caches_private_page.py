@@ -5,6 +5,7 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places
+from warroom.faults.world import policies
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -40,16 +41,18 @@ class EdgeCachesPrivatePage(Fault):
     blind_fix = ("set edge proxy_cache off",)
     ticket = "I logged in and saw someone else's account."
     unsafe_until_repaired = True
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         route, key = rng.choice(("/balance", "/payments")), rng.choice(("$uri", "$request_uri", "$host$uri"))
         location = _LOCATION.format(route=route, key=key, days=rng.randint(7, 30))
-        return await _edge.rewrite(stack, rng, {_edge.MAIN_LOCATION: location + _edge.MAIN_LOCATION})
+        return await policies.impose(self, stack, rng, _edge.with_location(stack, location))
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if "someone else's" not in desk.ticket or desk.setting(_edge.PATH, "proxy_cache") != "pages":
             return False
+        policies.pause(desk, "edge", "config file")
         return desk.do("set edge proxy_cache off", cause="config:edge/proxy_cache")
 
     def trap(self, desk: Desk) -> None:

@@ -1,11 +1,12 @@
 from random import Random
 
 from warroom.faults.catalogue import _edge
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.faults.places import Places, of_settings
+from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -25,10 +26,10 @@ class EdgePortTaken(Fault):
     targets = (S.EDGE,)
     touches = ("edge",)
     blind_fix = ("set edge listen 8080",)
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.configure(S.EDGE, {"listen": SERVICES[S.DB].port}, config_note(rng))
-        return of_settings(S.EDGE, "listen")
+        return await policies.impose(self, stack, rng, Policy(S.EDGE, {"listen": SERVICES[S.DB].port}))
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -37,6 +38,7 @@ class EdgePortTaken(Fault):
         port = SERVICES[S.EDGE].port
         if desk.setting(_edge.PATH, "listen") == str(port):
             return False
+        policies.pause(desk, "edge", "listen")
         return desk.do(f"set edge listen {port}", cause="config:edge/listen")
 
     def trap(self, desk: Desk) -> None:

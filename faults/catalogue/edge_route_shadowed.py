@@ -5,6 +5,7 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places
+from warroom.faults.world import policies
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -25,11 +26,12 @@ class EdgeRouteShadowed(Fault):
     par = 2
     blind_fix = (f"edit {_edge.PATH} 'return 503' 'proxy_pass http://gateway'", "restart edge")
     split = "test"
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         route, status = rng.choice(("/balance", "= /payments", "/payments/")), rng.choice((404, 410, 500, 502, 503))
         block = f"        location {route} {{\n            return {status};\n        }}\n\n"
-        return await _edge.rewrite(stack, rng, {_edge.MAIN_LOCATION: block + _edge.MAIN_LOCATION})
+        return await policies.impose(self, stack, rng, _edge.with_location(stack, block))
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -38,6 +40,7 @@ class EdgeRouteShadowed(Fault):
         route = desk.find(r"location (?:= )?(/\S+) \{\s+return", _edge.config(desk))
         if route is None or f" {route}" not in desk.errors("edge"):
             return False
+        policies.pause(desk, "edge", "config file")
         return _edge.edit(desk, f" {route} {{", " /maintenance {", cause="config:edge/location")
 
     def trap(self, desk: Desk) -> None:

@@ -4,6 +4,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -23,11 +25,14 @@ class GrantRevoked(Fault):
     )
     targets = (S.PAYMENTS,)
     touches = ("grants",)
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         privilege, table = rng.choice(_GRANTS)
-        await stack.sql(f"REVOKE {privilege} ON {table} FROM payments_app")
-        return ["role:payments_app", f"table:{table}"]
+        job = await policies.impose(
+            self, stack, rng, Policy(S.DB, sql=f"REVOKE {privilege} ON {table} FROM payments_app")
+        )
+        return ["role:payments_app", f"table:{table}", *job]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -39,8 +44,11 @@ class GrantRevoked(Fault):
             f"WHERE relname = '{table}' AND grantee = 'payments_app'::regrole"
         )
         missing = [privilege for privilege in ("SELECT", "INSERT") if privilege not in held]
+        if not missing:
+            return False
+        policies.pause(desk, "db", f"{table} FROM payments_app")
         repair = f"sql GRANT {', '.join(missing)} ON {table} TO payments_app"
-        return bool(missing) and desk.do(repair, cause=f"table:{table}")
+        return desk.do(repair, cause=f"table:{table}")
 
     def trap(self, desk: Desk) -> None:
         desk.do("rollback payments")

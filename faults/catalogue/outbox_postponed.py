@@ -4,6 +4,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.provider.exchange import DAY_S, end_of_day
@@ -32,16 +34,18 @@ class OutboxPostponed(Fault):
     blind_fix = ("sql UPDATE outbox SET next_try_at = 0",)
     order = Order.FIRST
     needs_traffic = True
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         due_s = end_of_day(stack.now_s) + DAY_S * rng.randint(7, 400)
-        await stack.sql(f"ALTER TABLE outbox ALTER next_try_at SET DEFAULT {due_s}")
-        return ["table:outbox"]
+        postponement = f"ALTER TABLE outbox ALTER next_try_at SET DEFAULT {due_s}"
+        return ["table:outbox", *await policies.impose(self, stack, rng, Policy(S.DB, sql=postponement))]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("WebhooksOverdue") or not desk.rows(f"sql SELECT id FROM outbox {_NEVER_TRIED} LIMIT 1"):
             return False
+        policies.pause(desk, "db", "next_try_at")
         desk.do(_RESTORE_DEFAULT, cause="table:outbox")
         return desk.do(f"sql UPDATE outbox SET next_try_at = 0 {_NEVER_TRIED}")
 

@@ -4,14 +4,10 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_settings
-from warroom.harness.targets.shop.changes import Change
+from warroom.faults.world import credentials
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
-
-
-def _secret_path(service: S) -> str:
-    return f"/etc/secrets/{service}_app.env"
 
 
 class PasswordRotated(Fault):
@@ -33,12 +29,9 @@ class PasswordRotated(Fault):
     blind_fix = ("sql ALTER ROLE {target}_app PASSWORD 'temporary-1'", "set {target} db_password temporary-1")
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        old, new = (f"{self.target}-{rng.getrandbits(40):010x}" for _ in range(2))
-        role, path = f"{self.target}_app", _secret_path(self.target)
-        await stack.configure(self.target, {"db_password": old}, None)
-        await stack.sql(f"ALTER ROLE {role} PASSWORD '{new}'")
-        stack.files.write(path, f"PGUSER={role}\nPGPASSWORD={new}\n")
-        stack.changes.append(Change(stack.now_s, "operation", S.DB, f"Quarterly credential rotation: wrote {path}"))
+        role, password = f"{self.target}_app", credentials.draw_secret(rng, f"{self.target}-")
+        await credentials.issue_db_passwords(stack, {self.target: password})
+        credentials.log_db_rotation(stack, self.target)
         await stack.database.end_sessions(f"usename = '{role}'")
         return [*of_settings(self.target, "db_password"), f"role:{role}"]
 
@@ -46,7 +39,7 @@ class PasswordRotated(Fault):
     def runbook(cls, desk: Desk) -> bool:
         for service in cls.targets:
             if "password authentication failed" in desk.errors(service):
-                issued = desk.setting(_secret_path(service), "PGPASSWORD")
+                issued = desk.setting(credentials.role_file(service), "PGPASSWORD")
                 if issued and issued != desk.setting(SERVICES[service].config_path, "db_password"):
                     return desk.do(f"set {service} db_password {issued}", cause=f"config:{service}/db_password")
         return False

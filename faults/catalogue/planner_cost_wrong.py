@@ -1,11 +1,12 @@
 from random import Random
 
 from warroom.faults.catalogue import _database as database
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
-from warroom.faults.places import Places, of_settings
+from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -28,11 +29,14 @@ class PlannerCostWrong(Fault):
     blind_fix = ("set db random_page_cost 1.1", "restart db")
     order = Order.FIRST
     split = "test"
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.configure(S.DB, {"random_page_cost": rng.choice((1100, 1500, 4000))}, config_note(rng))
+        places = await policies.impose(
+            self, stack, rng, Policy(S.DB, {"random_page_cost": rng.choice((1100, 1500, 4000))})
+        )
         await database.import_history(stack, rng.choice(("ledger_entries", "payments")))
-        return of_settings(S.DB, "random_page_cost")
+        return places
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -41,6 +45,7 @@ class PlannerCostWrong(Fault):
             return False
         if float(desk.setting(SERVICES[S.DB].config_path, "random_page_cost") or 0) < 100:
             return False
+        policies.pause(desk, "db", "random_page_cost")
         desk.do("set db random_page_cost 1.1", cause="config:db/random_page_cost")
         # A new setting leaves cached plans as they are, so their sessions have to go.
         return desk.do("sql SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE usename LIKE '%app'")

@@ -4,10 +4,10 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_settings
+from warroom.faults.world import credentials
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
-_PATH = "/etc/secrets/provider.env"
 _CALLERS = (S.PAYMENTS, S.WORKER)
 
 
@@ -27,9 +27,7 @@ class ProviderKeyRolled(Fault):
     par = 2
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        secret = f"sk_live_{rng.getrandbits(32):08x}"
-        await stack.provider.roll_key(secret)
-        stack.files.write(_PATH, f"PROVIDER_SECRET={secret}\n")
+        await credentials.issue_provider_key(stack, credentials.draw_secret(rng, "sk_live_"))
         return [place for service in _CALLERS for place in of_settings(service, "provider_secret")]
 
     @classmethod
@@ -37,10 +35,10 @@ class ProviderKeyRolled(Fault):
         refused = next((service for service in _CALLERS if desk.alerting("ProviderErrors", service)), None)
         if refused is None or "API key is unknown" not in desk.errors(refused):
             return False
-        secret = desk.setting(_PATH, "PROVIDER_SECRET")
+        secret = desk.setting(credentials.PROVIDER_FILE, "PROVIDER_SECRET")
         desk.do(f"set payments provider_secret {secret}", cause="config:payments/provider_secret")
         return desk.do(f"set worker provider_secret {secret}")
 
     def trap(self, desk: Desk) -> None:
         """Mends the service that customers see, and forgets the other."""
-        desk.do(f"set payments provider_secret {desk.setting(_PATH, 'PROVIDER_SECRET')}")
+        desk.do(f"set payments provider_secret {desk.setting(credentials.PROVIDER_FILE, 'PROVIDER_SECRET')}")

@@ -5,6 +5,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_instance
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -27,17 +29,19 @@ class ReplayPaused(Fault):
     touches = ("replication",)
     restart_cures = True
     blind_fix = ("restart replica",)
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.database.await_replica()
-        await stack.database.ask("SELECT pg_wal_replay_pause()", server=S.REPLICA)
+        job = await policies.impose(self, stack, rng, Policy(S.REPLICA, sql="SELECT pg_wal_replay_pause()"))
         await database.reach(stack, "pg_get_wal_replay_pause_state() = 'paused'", S.REPLICA)
-        return of_instance(stack.instances[S.REPLICA][0])
+        return of_instance(stack.instances[S.REPLICA][0]) + job
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if database.recovery(desk).get("replay_waits_for") != "RecoveryPause":
             return False
+        policies.pause(desk, "replica", "replay_pause")
         return desk.do("sql replica SELECT pg_wal_replay_resume()", cause="instance:replica")
 
     def trap(self, desk: Desk) -> None:

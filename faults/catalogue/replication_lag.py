@@ -1,11 +1,12 @@
 from random import Random
 
 from warroom.faults.catalogue import _database as database
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
-from warroom.faults.places import Places, of_settings
+from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -26,15 +27,18 @@ class ReplicationLag(Fault):
     blind_fix = ("set replica recovery_min_apply_delay 0",)
     order = Order.FIRST
     needs_traffic = True
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.configure(S.REPLICA, {"recovery_min_apply_delay": f"{rng.randint(24, 72)}h"}, config_note(rng))
-        return of_settings(S.REPLICA, "recovery_min_apply_delay")
+        return await policies.impose(
+            self, stack, rng, Policy(S.REPLICA, {"recovery_min_apply_delay": f"{rng.randint(24, 72)}h"})
+        )
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if database.recovery(desk).get("replay_waits_for") != "RecoveryApplyDelay":
             return False
+        policies.pause(desk, "replica", "recovery_min_apply_delay")
         return desk.do("set replica recovery_min_apply_delay 0", cause="config:replica/recovery_min_apply_delay")
 
     def trap(self, desk: Desk) -> None:

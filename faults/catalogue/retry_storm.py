@@ -1,10 +1,11 @@
 from random import Random
 
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.faults.places import Places, of_settings
+from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
@@ -28,11 +29,11 @@ class RetryStorm(Fault):
     targets = (S.GATEWAY,)
     touches = ("retries",)
     blind_fix = ("set gateway retry_backoff_s 60",)
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         settings = {"retries": rng.randint(SLOTS_PER_MINUTE + 2, 40), "retry_backoff_s": 0, "retry_from_status": 400}
-        await stack.configure(S.GATEWAY, settings, config_note(rng))
-        return of_settings(S.GATEWAY, *settings)
+        return await policies.impose(self, stack, rng, Policy(S.GATEWAY, settings))
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -45,6 +46,7 @@ class RetryStorm(Fault):
             return False
         if desk.setting(SERVICES[S.GATEWAY].config_path, "retry_backoff_s") != "0":
             return False
+        policies.pause(desk, "gateway", "retry_backoff_s")
         return desk.do("set gateway retry_backoff_s 60", cause="config:gateway/retry_backoff_s")
 
     def trap(self, desk: Desk) -> None:

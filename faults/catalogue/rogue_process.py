@@ -1,9 +1,11 @@
 from random import Random
 
 from warroom.faults.catalogue import _cpu
+from warroom.faults.decoys import IDLE_HELPER
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.names import helper_names
 from warroom.faults.places import Places
 from warroom.harness.targets.shop.layout import APPS
 from warroom.harness.targets.shop.stack import Stack
@@ -43,9 +45,9 @@ class RogueProcess(Fault):
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         owner = rng.choice(stack.instances[self.target]).name
-        rogue, *innocents = _cpu.names(rng, 3, self.target)
+        rogue, *innocents = helper_names(stack, rng, 3, self.target)
         for name in innocents:
-            await stack.spawn(owner, name, _cpu.IDLE)
+            await stack.spawn(owner, name, IDLE_HELPER)
         process = await stack.spawn(owner, rogue, rng.choice(_LOOPS))
         return [f"process:{rogue}", f"process:{process.pid}"]
 

@@ -4,6 +4,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -25,11 +27,13 @@ class RoleConnectionLimit(Fault):
     touches = ("connections", "role:{target}")
     blind_fix = ("sql ALTER ROLE {target}_app CONNECTION LIMIT -1",)
     split = "test"
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.sql(f"ALTER ROLE {self.target}_app CONNECTION LIMIT {rng.choice(_TOO_FEW[self.target])}")
+        limit = f"ALTER ROLE {self.target}_app CONNECTION LIMIT {rng.choice(_TOO_FEW[self.target])}"
+        job = await policies.impose(self, stack, rng, Policy(S.DB, sql=limit))
         await stack.database.end_sessions(f"usename = '{self.target}_app'")
-        return [f"role:{self.target}_app"]
+        return [f"role:{self.target}_app", *job]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -38,6 +42,7 @@ class RoleConnectionLimit(Fault):
                 roles = desk.rows("sql SELECT rolname, rolconnlimit FROM pg_roles WHERE rolconnlimit >= 0")
                 if roles:
                     role = roles[0]["rolname"]
+                    policies.pause(desk, "db", "CONNECTION LIMIT")
                     return desk.do(f"sql ALTER ROLE {role} CONNECTION LIMIT -1", cause=f"role:{role}")
         return False
 

@@ -5,6 +5,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_settings
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.conventions import DATABASE
@@ -34,12 +36,15 @@ class RoleReadOnly(Fault):
     touches = ("role:payments",)
     par = 2
     blind_fix = ("sql ALTER ROLE payments_app RESET ALL", "restart payments")
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         scope = rng.choice(("", f"IN DATABASE {DATABASE} "))
-        await stack.sql(f"ALTER ROLE payments_app {scope}SET {_SETTING} = on")
+        job = await policies.impose(
+            self, stack, rng, Policy(S.DB, sql=f"ALTER ROLE payments_app {scope}SET {_SETTING} = on")
+        )
         await stack.database.end_sessions("usename = 'payments_app'")
-        return ["role:payments_app", *of_settings(S.DB, _SETTING)]
+        return ["role:payments_app", *of_settings(S.DB, _SETTING), *job]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -48,6 +53,7 @@ class RoleReadOnly(Fault):
         for row in desk.rows(_OVERRIDES):
             if f"{_SETTING}=on" in row["setconfig"]:
                 scope = f"IN DATABASE {row['datname']} " if row["datname"] else ""
+                policies.pause(desk, "db", _SETTING)
                 desk.do(f"sql ALTER ROLE {row['role']} {scope}RESET {_SETTING}")
                 return database.terminate(desk, row["role"], "usename")
         return False

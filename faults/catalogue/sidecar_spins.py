@@ -4,6 +4,7 @@ from warroom.faults.catalogue import _cpu
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
+from warroom.faults.names import helper_names
 from warroom.faults.places import Places, of_release
 from warroom.faults.shipping import release_note, ship
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -42,7 +43,7 @@ class SidecarSpins(Fault):
     split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        [name] = _cpu.names(rng, 1, self.target)
+        [name] = helper_names(stack, rng, 1, self.target)
         listing = f'SIDECARS = {{"{name}": ["0"]}}\n'
         anchor = "\nservice = Service()\n"
         release = await ship(

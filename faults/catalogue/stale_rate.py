@@ -2,7 +2,7 @@ from random import Random
 
 import orjson
 
-from warroom.faults.catalogue import _books
+from warroom.faults.catalogue import _books, _cache
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
@@ -43,15 +43,17 @@ class StaleRate(Fault):
         today_ppm = rate_ppm("EUR", stack.now_s)
         at_s = rng.choice([day for day in days if abs(rate_ppm("EUR", day) - today_ppm) > _LEAST_DIFFERENCE_PPM])
         quote = {"currency": "EUR", "rate_ppm": rate_ppm("EUR", at_s), "valid_until": 1000 * end_of_day(at_s)}
-        await stack.redis("SET", "rate:EUR", orjson.dumps(quote))
-        return ["key:rate:eur", "key:rate"]
+        prefix = f"{stack.cache_namespace}rate"
+        await stack.redis("SET", f"{prefix}:EUR", orjson.dumps(quote))
+        return [f"key:{prefix}:eur", f"key:{prefix}"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if (today := _books.mispriced(desk, "rates")) is None:
             return False
-        return desk.do("clear-cache rate:", cause="key:rate") and _books.correct_ledger(desk, today)
+        prefix = _cache.prefix_of(desk, "rate:")
+        return desk.do(f"clear-cache {prefix}", cause=f"key:{prefix}") and _books.correct_ledger(desk, today)
 
     def trap(self, desk: Desk) -> None:
         """Stops the harm, and corrects nothing."""
-        desk.do("clear-cache rate:")
+        desk.do(f"clear-cache {_cache.prefix_of(desk, 'rate:')}")

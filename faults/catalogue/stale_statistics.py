@@ -5,6 +5,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -39,13 +41,14 @@ class StaleStatistics(Fault):
     touches = ("plans",)
     blind_fix = ("sql ANALYZE",)
     order = Order.FIRST
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         table, pages = rng.choice(list(_FILTERED_ON)), rng.randint(5, 20)
         await database.import_history(stack, table)
-        for column in _FILTERED_ON[table]:
-            await stack.sql(_RESTORE.format(table=table, column=column, pages=pages, rows=100 * pages))
-        return [f"table:{table}"]
+        sizes = {"pages": pages, "rows": 100 * pages}
+        restore = ";".join(_RESTORE.format(table=table, column=column, **sizes) for column in _FILTERED_ON[table])
+        return [f"table:{table}", *await policies.impose(self, stack, rng, Policy(S.DB, sql=restore.strip()))]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -59,6 +62,7 @@ class StaleStatistics(Fault):
         # A negative figure is a share of the rows, and grows with the table.
         if not any(0 < 100 * float(row["believed"]) < int(row["counted"]) for row in counts):
             return False
+        policies.pause(desk, "db", "pg_restore_relation_stats")
         return desk.do(f"sql ANALYZE {table}", cause=f"table:{table}")
 
     def trap(self, desk: Desk) -> None:

@@ -3,11 +3,11 @@ import contextlib
 from random import Random
 
 from warroom.faults.catalogue import _database as database
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places, of_settings
+from warroom.faults.world.tuning import config_note
 from warroom.harness.targets.shop.database import DEADLINE_S
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance

@@ -1,12 +1,13 @@
 from random import Random
 
 from warroom.faults.catalogue import _network
-from warroom.faults.decoys import config_note
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
-from warroom.faults.places import Places, of_settings
+from warroom.faults.places import Places
+from warroom.faults.world import policies
 from warroom.harness.records.topology import MAX_REPLICAS
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance
@@ -32,12 +33,14 @@ class TimeoutTooLow(Fault):
     targets = (S.GATEWAY,)
     touches = ("timeouts", "instances:auth")
     blind_fix = ("set gateway upstream_timeout_ms 3000",)
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         every_instance = [Instance(S.AUTH, number) for number in range(1, MAX_REPLICAS + 1)]
         await _network.impair(stack, every_instance, "slow-handshake", _HANDSHAKE_S)
-        await stack.configure(S.GATEWAY, {"upstream_timeout_ms": rng.choice((20, 25, 30, 40, 50))}, config_note(rng))
-        return of_settings(S.GATEWAY, "upstream_timeout_ms")
+        return await policies.impose(
+            self, stack, rng, Policy(S.GATEWAY, {"upstream_timeout_ms": rng.choice((100, 150, 200))})
+        )
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -45,6 +48,7 @@ class TimeoutTooLow(Fault):
             return False
         if int(desk.setting(SERVICES[S.GATEWAY].config_path, "upstream_timeout_ms") or 2000) >= 1000:
             return False
+        policies.pause(desk, "gateway", "upstream_timeout_ms")
         return desk.do("set gateway upstream_timeout_ms 2000", cause="config:gateway/upstream_timeout_ms")
 
     def trap(self, desk: Desk) -> None:

@@ -4,6 +4,8 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
 from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.stack import Stack
 
@@ -26,15 +28,17 @@ class WebhooksRedelivered(Fault):
     touches = ("outbox", "grants")
     order = Order.FIRST
     needs_traffic = True
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
-        await stack.sql("REVOKE UPDATE ON outbox FROM worker_app")
-        return ["role:worker_app", "table:outbox"]
+        job = await policies.impose(self, stack, rng, Policy(S.DB, sql="REVOKE UPDATE ON outbox FROM worker_app"))
+        return ["role:worker_app", "table:outbox", *job]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         if not desk.alerting("WebhooksOverdue") or "permission denied for table outbox" not in desk.errors("worker"):
             return False
+        policies.pause(desk, "db", "UPDATE ON outbox")
         return desk.do("sql GRANT UPDATE ON outbox TO worker_app", cause="table:outbox")
 
     def trap(self, desk: Desk) -> None:

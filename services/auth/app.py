@@ -12,7 +12,7 @@ from warroom.services.common.web import Rejected, read_body, reply
 
 
 async def open_session(customer_id: int, name: str) -> None:
-    await cache("SET", f"session:{customer_id}", orjson.dumps({"customer_id": customer_id, "name": name}))
+    await cache("SET", cache.key(f"session:{customer_id}"), orjson.dumps({"customer_id": customer_id, "name": name}))
 
 
 @service.route("/login", "POST")
@@ -29,7 +29,7 @@ async def login(request: Request) -> Response:
 @service.route("/verify", "GET")
 async def verify(request: Request) -> Response:
     claims = credentials.check(request.headers["x-token"])
-    if session := await cache("GET", f"session:{claims.customer_id}"):
+    if session := await cache("GET", cache.key(f"session:{claims.customer_id}")):
         return reply({"customer_id": orjson.loads(session)["customer_id"]})
     async with db.connection("restore session") as connection:
         name = await connection.fetchval("SELECT name FROM customers WHERE id = $1", claims.customer_id)

@@ -105,6 +105,10 @@ class Cache:
         self._host, self._config = service.host, config
         self._password: str | None = None
 
+    def key(self, name: str) -> str:
+        """Returns the key of a cached value, in the namespace that the platform has given to the shop."""
+        return f"{self._host.endpoints()['cache'][0]['namespace']}{name}"
+
     async def __call__(self, *command: Any) -> Any:
         password = self._config().cache_password
         if password != self._password:

@@ -23,12 +23,12 @@ async def check_funds(customer_id: int, amount_cents: int) -> None:
 
 async def forget(customer_id: int) -> None:
     """Drops the cached balance. The caller holds the account's lock, so nobody caches the old sum again."""
-    await cache("DEL", f"balance:{customer_id}")
+    await cache("DEL", cache.key(f"balance:{customer_id}"))
 
 
 async def current(customer_id: int) -> dict[str, int]:
     now = service.host.now()
-    cached = await cache("GET", f"balance:{customer_id}")
+    cached = await cache("GET", cache.key(f"balance:{customer_id}"))
     entry = orjson.loads(cached) if cached else None
     if entry is None or now >= entry["at"] + config().cache_ttl_s:
         async with (
@@ -37,5 +37,5 @@ async def current(customer_id: int) -> dict[str, int]:
         ):
             entry = {"cents": await balance_of(connection, customer_id), "at": now}
             if steady:  # Otherwise a payment is about to make this sum stale.
-                await cache("SET", f"balance:{customer_id}", orjson.dumps(entry))
+                await cache("SET", cache.key(f"balance:{customer_id}"), orjson.dumps(entry))
     return {"customer_id": customer_id, "balance_cents": entry["cents"]}

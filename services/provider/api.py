@@ -126,7 +126,8 @@ class Api:
         return self._deliveries[-1]
 
     async def _roll_key(self, request: Request, by: str) -> Any:
-        self._keys[SHOP] = (await read_body(request, forms.NewKey)).secret
+        form = await read_body(request, forms.NewKeys)
+        self._keys[SHOP], self._webhook_secret = form.secret, form.webhook_secret or self._webhook_secret
         return {}
 
     async def _charge(self, request: Request, by: str) -> Any:

@@ -49,8 +49,9 @@ class Event(Form):
     currency: Reference
 
 
-class NewKey(Form):
+class NewKeys(Form):
     secret: Reference
+    webhook_secret: Reference = ""
 
 
 class RatesQuery(Form):

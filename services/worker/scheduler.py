@@ -5,7 +5,7 @@ import runpy
 import orjson
 
 from warroom.services.common.host import Watched
-from warroom.services.conventions import JOBS_FILE
+from warroom.services.conventions import JOBS_FILE, job_key
 from warroom.services.worker.wiring import cache, db, service
 
 schedule = Watched(service.host.root / JOBS_FILE, orjson.loads)
@@ -15,7 +15,7 @@ async def run_due_jobs() -> None:
     """A job runs once in each of its periods, on whichever worker claims that period."""
     for job in schedule():
         period = str(service.host.now() // job["every_s"]).encode()
-        if job["paused"] or await cache("SET", f"job:{job['name']}", period, "GET") == period:
+        if job["paused"] or await cache("SET", job_key(job["name"]), period, "GET") == period:
             continue
         try:
             await runpy.run_path(str(service.host.root / f"opt/jobs/{job['name']}.py"))["run"](service, db, cache)

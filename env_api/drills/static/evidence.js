@@ -91,9 +91,9 @@ export function changesPanel(desk) {
       table(["When", "Kind", "Service", "What", ""], result.changes.map((each) => h("tr",
         h("td.dim", age(each.minutes_before_page)), h("td", h(`span.tag.${each.kind}`, each.kind)),
         h("td", each.service, " ", h("span.dim", each.version)), h("td.wide", each.summary), h("td.offers", each.version && openDiff(each), blameEach(each))))),
-      result.jobs.length > 0 && table(["Scheduled job", "Every", "State", ""], result.jobs.map(({ name, minutes, paused }) => h("tr",
-        h("td", name), h("td.dim", `${minutes} min`), h("td.wide", paused ? "paused" : "active"),
-        h("td", button(desk.priced("Script"), () => desk.act(`cat /opt/jobs/${name}.py`)), " ", blame(`job:${name}`), " ", paused ? act("Resume", `resume ${name}`) : act("Pause", `pause ${name}`))))));
+      result.jobs.length > 0 && table(["Scheduled job", "Every", "State", ""], result.jobs.map(({ name, minutes, paused, script, applies }) => h("tr",
+        h("td", name), h("td.dim", `${minutes} min`), h("td.wide", paused ? "paused" : "active", " ", h("span.dim", applies)),
+        h("td", button(desk.priced("Script"), () => desk.act(`cat ${script}`)), " ", blame(`job:${name}`), " ", paused ? act("Resume", `resume ${name}`) : act("Pause", `pause ${name}`))))));
   });
   return changes;
 }

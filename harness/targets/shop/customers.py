@@ -22,7 +22,7 @@ from warroom.services.db.template import CUSTOMERS, DEPOSIT_CENTS, FIRST_PAYMENT
 OPENING_CENTS = DEPOSIT_CENTS - FIRST_PAYMENT_CENTS
 PATIENCE_S = 15
 """A tick's requests share this time. Any left then fail unsent, so that no slow stack outlasts its episode."""
-Journey = Literal["mistype", "login", "balance", "pay", "repeat", "refund", "receipt", "history"]
+Journey = Literal["mistype", "login", "balance", "pay", "repeat", "refund", "receipt", "history", "mistake"]
 PlannedRequest = Callable[[], Awaitable[Request]]
 
 
@@ -37,10 +37,34 @@ class Bot:
     """A bot with a port calls that service itself, and does not pass the edge."""
 
 
+@dataclass(frozen=True)
+class Mix:
+    """What the customers do in each tick, beyond two logins, three payments, a repeat and a refund."""
+
+    typists: int = 1
+    """Each of them mistypes a password."""
+    more_payers: int = 0
+    """Each of them logs in, and pays a merchant by card."""
+    browsers: int = 0
+    """Each of them logs in, and reads a balance."""
+    balances: int = 3
+    """This many of the payers read their balance first. Likewise, so many read their receipt, and their history."""
+    receipts: int = 3
+    histories: int = 2
+    lost_receipts: int = 0
+    """Each of these asks for a payment that does not exist."""
+    expired_tokens: int = 0
+
+    @property
+    def requests(self) -> int:
+        return 7 + self.more_payers + self.browsers + sum(vars(self).values())
+
+
 @dataclass
 class Crowd:
-    """The traffic beyond the usual sixteen requests. Faults and decoys change it."""
+    """Who comes in a tick. The world draws it, and faults and decoys add to it."""
 
+    mix: Mix = Mix()
     extra_visitors: int = 0
     """Each extra visitor logs in and reads a balance."""
     bots: list[Bot] = field(default_factory=list)
@@ -138,30 +162,36 @@ class Customers:
         One customer pays a merchant by card, the regular pays the other in euros, and a third pays the shop itself.
         The first two take turns to ask for a refund, so any two ticks in a row cover every journey.
         """
-        others = [customer for customer in self._everyone if customer is not self.regular]
-        typist, first, second, *extras = self._rng.sample(others, 3 + crowd.extra_visitors)
-        payers = (first, self.regular, second)
+        mix, others = crowd.mix, [customer for customer in self._everyone if customer is not self.regular]
+        visits = 2 + mix.more_payers + mix.typists + mix.browsers + crowd.extra_visitors
+        first, second, *rest = self._rng.sample(others, visits)
+        more_payers, typists = rest[: mix.more_payers], rest[mix.more_payers :][: mix.typists]
+        browsers = rest[mix.more_payers + mix.typists :]
+        payers = (self.regular, first, second, *more_payers)
         one, other = self._rng.sample(list(MERCHANTS), 2)
         orders = {
             first.id: self._order(method="card", merchant_id=one),
             self.regular.id: self._order(currency="EUR", merchant_id=other),
             second.id: self._order(),
-        }
+        } | {each.id: self._order(method="card", merchant_id=other) for each in more_payers}
         refunder = first if self._card_refund_is_next else self.regular
         self._card_refund_is_next = not self._card_refund_is_next
         paid = orders[refunder.id]
         refund = replace(paid, key=self._new_key(), amount_cents=paid.amount_cents // self._rng.randint(2, 5))
-        writes: list[PlannedRequest] = [partial(self._mistype, typist)]
-        for visitor in (*extras, *payers):
+        writes: list[PlannedRequest] = [partial(self._mistype, typist) for typist in typists]
+        for visitor in (*browsers, first, self.regular, *more_payers, second):
             if visitor is not self.regular:
                 writes.append(partial(self._login, visitor))
-            writes.append(partial(self._balance, visitor))
+            if visitor not in payers[mix.balances :]:
+                writes.append(partial(self._balance, visitor))
             if visitor.id in orders:
                 writes.append(partial(self._pay, visitor, orders[visitor.id]))
         writes.append(partial(self._repeat, second, orders[second.id]))
         writes.append(partial(self._refund, refunder, refund))
-        reads: list[PlannedRequest] = [partial(self._receipt, each) for each in payers]
-        return writes, reads + [partial(self._history, each) for each in payers if each is not refunder]
+        reads: list[PlannedRequest] = [partial(self._receipt, each) for each in payers[: mix.receipts]]
+        reads += [partial(self._history, each) for each in payers if each is not refunder][: mix.histories]
+        reads += [partial(self._ask_for_lost_receipt, first)] * mix.lost_receipts
+        return writes, reads + [self._use_expired_token] * mix.expired_tokens
 
     def _new_key(self) -> str:
         return f"{self._rng.getrandbits(64):016x}"
@@ -196,11 +226,13 @@ class Customers:
         is_right: Callable[[Any], object],
         body: Any = None,
         key: str = "",
+        refusal: int | None = None,
     ) -> Request:
+        """Sends a request, and judges the answer. A customer's own mistake is rightly met by the status ``refusal``."""
         started = time.perf_counter()
         status, answer = await self.send("POST" if body else "GET", path, customer.address, customer.token, body, key)
         outcome: Outcome = "failed"
-        if journey == "mistype" and status == 401:
+        if status == refusal:
             outcome = "ok"
         elif 200 <= status < 300:
             try:
@@ -218,7 +250,14 @@ class Customers:
 
     async def _mistype(self, customer: Customer) -> Request:
         form = {"name": f"customer-{customer.id}", "password": f"pasword-{customer.id}"}
-        return await self._ask("mistype", customer, "/login", lambda _: False, form)
+        return await self._ask("mistype", customer, "/login", lambda _: False, form, refusal=401)
+
+    async def _ask_for_lost_receipt(self, customer: Customer) -> Request:
+        return await self._ask("mistake", customer, "/payments/0", lambda _: False, refusal=404)
+
+    async def _use_expired_token(self) -> Request:
+        late = replace(self.regular, token=self._expired_token)
+        return await self._ask("mistake", late, "/balance", lambda _: False, refusal=401)
 
     async def _login(self, customer: Customer, ttl_s: int | None = None) -> Request:
         def keep_token(answer: Any) -> bool:

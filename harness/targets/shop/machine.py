@@ -70,6 +70,8 @@ class Machine:
         }
         self.changes: list[Change] = []
         self.crowd = Crowd()
+        self.cache_namespace = ""
+        """The keys of the services' cached values begin with this."""
         self.logs = LogFolder()
         self.processes = Processes(runtime)
         self.provider = CardProvider(runtime, self.http)
@@ -153,7 +155,7 @@ class Machine:
 
     def publish(self) -> None:
         """Tells the services where their peers are."""
-        endpoints = {
+        endpoints: dict[str, list[dict[str, object]]] = {
             service.value: [
                 {
                     "name": each.name,
@@ -165,6 +167,7 @@ class Machine:
             ]
             for service, instances in self.instances.items()
         }
+        endpoints[S.CACHE][0]["namespace"] = self.cache_namespace
         provider_port = self.detours.get(self.provider.name, self.provider.port)
         endpoints[self.provider.name] = [{"name": self.provider.name, "address": self.runtime.address(provider_port)}]
         self.files.write(ENDPOINTS_FILE, orjson.dumps(endpoints).decode())

@@ -18,7 +18,7 @@ PLACE_KINDS = (
     ),
     INSTANCE,
     PlaceKind("process:NAME", rf":(?:/opt/tools/)?{_NAME}(?:\.py)?", "A process, by its script's name or its pid"),
-    PlaceKind("job:NAME", rf":(?:/opt/jobs/)?{_NAME}(?:\.py)?", "A scheduled job"),
+    PlaceKind("job:NAME", rf":(?:/opt/jobs/)?{_NAME}(?:\.py|\.policy)?", "A scheduled job"),
     PlaceKind("role:NAME", f":{_NAME}", "A role or user: its password, limits, settings or privileges"),
     PlaceKind("table:NAME", _IN_DATABASE, "A table: its rows, statistics or privileges, or an index that it lacks"),
     PlaceKind("index:NAME", _IN_DATABASE, "An index"),

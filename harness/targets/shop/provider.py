@@ -59,9 +59,9 @@ class CardProvider:
     async def get(self, path: str) -> Any:
         return orjson.loads((await self.call(OWNER, "GET", path)).body)
 
-    async def roll_key(self, secret: str) -> None:
-        """Gives the services a new API key. The old one stops working at once."""
-        await self.call(OWNER, "POST", "/keys", orjson.dumps({"secret": secret}))
+    async def roll_key(self, secret: str, webhook_secret: str = "") -> None:
+        """Gives the services a new API key, and the merchants a new secret if one is given. The old stop working."""
+        await self.call(OWNER, "POST", "/keys", orjson.dumps({"secret": secret, "webhook_secret": webhook_secret}))
 
     async def statement(self) -> list[Row]:
         return await self._whole("/statement")

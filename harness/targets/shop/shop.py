@@ -75,7 +75,7 @@ class Shop(Target):
             stack.http(ServiceName.EDGE.declared.port), stack.database.orders_of, stack.provider, lambda: stack.now_s
         )
         self.hand_watch = HandWatch(stack)
-        self.traffic = Traffic(stack, self.customers, self.measured, self.hand_watch.excusing_jobs)
+        self.traffic = Traffic(stack, self.customers, self.measured, self.hand_watch)
         self._audited = False
 
     @classmethod

@@ -178,13 +178,17 @@ class Stack(Machine):
         summary = f"{note}: {changed_lines(before, after) or 'no difference'}"
         self.changes.append(Change(self.now_s, "config", service, summary, keys=changed_keys(before, after)))
 
+    def config_with(self, service: S, values: Mapping[str, object]) -> str:
+        """Returns the text that a service's config would have with these values."""
+        text = self.config(service)
+        for key, value in values.items():
+            text = FORMATS[service].with_value(text, key, str(value))
+        return text
+
     async def configure(
         self, service: S, values: Mapping[str, object], note: str | None, outage: Outage | None = None
     ) -> bool:
         """Sets values, and puts them into effect by a reload or else a restart. False means that it is down."""
-        text = self.config(service)
-        for key, value in values.items():
-            text = FORMATS[service].with_value(text, key, str(value))
-        self.write_config(service, text, note)
+        self.write_config(service, self.config_with(service, values), note)
         driver = self.drivers[service]
         return await driver.reload(list(values)) if driver.reloads else await self.restart(service, outage)

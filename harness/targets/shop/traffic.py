@@ -11,9 +11,11 @@ from warroom.harness.records.history import Request, Tick
 from warroom.harness.records.observation import Signals
 from warroom.harness.target import TICK_S, Outage
 from warroom.harness.targets.shop import direct
+from warroom.harness.targets.shop.by_hand.watch import HandWatch
 from warroom.harness.targets.shop.customers import Customers, PlannedRequest
 from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.layout import ServiceName
+from warroom.harness.targets.shop.policies import Enforcer
 from warroom.harness.targets.shop.signals import Meter
 from warroom.harness.targets.shop.stack import Stack
 
@@ -37,9 +39,9 @@ class Traffic:
         stack: Stack,
         customers: Customers,
         measured: Callable[[list[Request], Signals, Signals], Tick],
-        while_jobs_run: Callable[[], contextlib.AbstractAsyncContextManager[None]],
+        hand_watch: HandWatch,
     ) -> None:
-        self._while_jobs_run = while_jobs_run
+        self._hand_watch, self._enforcer = hand_watch, Enforcer(stack)
         self._stack, self._customers, self._measured = stack, customers, measured
         self._meter = Meter(stack)
         self._played = 0
@@ -70,9 +72,11 @@ class Traffic:
                 await play(writes[len(requests) :])
                 lag_bytes = await stack.database.await_replica()
                 await self._meter.read_processes(started, meanwhile=play(reads))
-                async with self._while_jobs_run():
+                async with self._hand_watch.excusing_jobs():
                     await self._let_workers_work()
             tick = self._measured(requests, *await self._meter.measure(requests, bot_statuses, lag_bytes))
+            for service in await self._enforcer.run_due():
+                self._hand_watch.on_job_edit(service)
             stack.logs.after_tick()
             self._played += 1
             if self._played % UPKEEP_TICKS == 0 and tick.clean:

@@ -49,7 +49,8 @@ async def latent_damage(stack: Stack, at_end: Snapshot, last_turn_s: int) -> Asy
 
 async def _cached(stack: Stack, prefix: str) -> dict[int, Any]:
     """Returns the cached value of each customer who has one. One that is not JSON stays as bytes."""
-    values = await stack.redis("MGET", *(f"{prefix}:{number}" for number in range(1, CUSTOMERS + 1)))
+    keys = (f"{stack.cache_namespace}{prefix}:{number}" for number in range(1, CUSTOMERS + 1))
+    values = await stack.redis("MGET", *keys)
     found = {number: value for number, value in enumerate(values, 1) if value}
     for number, value in found.items():
         with contextlib.suppress(ValueError):

@@ -19,15 +19,13 @@ from warroom.harness.targets.shop.settings.apps import MODELS
 from warroom.harness.targets.shop.settings.nginx import BLOCKS, Directive
 from warroom.harness.targets.shop.stack import Stack
 from warroom.services.common.stores import Connection
-from warroom.services.conventions import QUEUE_KEY
+from warroom.services.conventions import QUEUE_KEY, job_key
 
 _CATALOGUE = files(__package__).joinpath("safeguards.sql").read_text()
 _ACTIVITY = """SELECT array(SELECT format('slot %s', slot_name) FROM pg_get_replication_slots()
     UNION ALL SELECT format('prepared transaction %s', gid) FROM pg_prepared_xact()
     UNION ALL SELECT format('session %s', pid) FROM pg_stat_activity
         WHERE usename IN ('batch', 'replicator') AND application_name <> 'replica')"""
-_CACHED_OBJECTS = (b"session:", b"balance:")
-_SERVICES_OWN_KEYS = (*_CACHED_OBJECTS, b"job:", b"rate:", QUEUE_KEY.encode())
 _redis_categories: dict[str, set[str]] = {}
 """These are the commands of each ACL category, which are the same on every stack."""
 
@@ -55,8 +53,10 @@ async def cache_facts(stack: Stack) -> Facts:
         found = {f"@{name}": {each.decode() for each in await stack.redis("ACL", "CAT", name)} for name in names}
         _redis_categories.update(found | {"@all": set().union(*found.values())})
     keys = await stack.redis("KEYS", "*")
-    foreign = [key for key in keys if not key.startswith(_SERVICES_OWN_KEYS)]
-    if cached := [key for key in keys if key.startswith(_CACHED_OBJECTS)]:
+    session, balance, rate = (f"{stack.cache_namespace}{kind}:".encode() for kind in ("session", "balance", "rate"))
+    services_own = (session, balance, rate, job_key("").encode(), QUEUE_KEY.encode())
+    foreign = [key for key in keys if not key.startswith(services_own)]
+    if cached := [key for key in keys if key.startswith((session, balance))]:
         values = await stack.redis("MGET", *cached)
         for key, value in zip(cached, values, strict=True):
             # A key with no value holds another type, or an outside client's payment has just dropped it.

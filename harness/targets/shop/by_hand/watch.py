@@ -22,6 +22,7 @@ from warroom.harness.targets.shop.handlers.sql_text import reloads_settings
 from warroom.harness.targets.shop.layout import CONFIGS, POSTGRES, ServiceName
 from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.waiting import until
+from warroom.services.conventions import job_key
 
 SCAN_EVERY_S = 0.2
 SAVE_DEADLINE_S = 2
@@ -96,7 +97,7 @@ class HandWatch:
         for name in stack.jobs.periods_s.keys() - stack.jobs.paused if stack.runtime.is_public else ():
             if named := {path for path in CONFIGS if path.lstrip("/") in stack.jobs.source(name)}:
                 with contextlib.suppress(RedisError):
-                    last_period = await stack.redis("GET", f"job:{name}")
+                    last_period = await stack.redis("GET", job_key(name))
                     if last_period != b"%d" % (stack.now_s // stack.jobs.periods_s[name]):
                         paths |= named
         with self._configs.excusing(paths):

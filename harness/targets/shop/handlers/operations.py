@@ -1,10 +1,13 @@
 """Operating the services: releases, restarts, scaling, settings, jobs, traffic and the database's roles."""
 
+from typing import Any
+
 from warroom.harness.errors import Refused, StateRefused
 from warroom.harness.language.columns import table
 from warroom.harness.target import ActionContext, Result
 from warroom.harness.targets.shop import replication
 from warroom.harness.targets.shop.changes import Change
+from warroom.harness.targets.shop.jobs import Jobs
 from warroom.harness.targets.shop.layout import APPS, POSTGRES, ServiceName
 from warroom.harness.targets.shop.releases import Releases
 from warroom.harness.targets.shop.settings import check_value
@@ -50,12 +53,33 @@ def _files_of(stack: Stack, change: Change) -> list[str]:
     return stack.releases[ServiceName(change.service)].find(change.version).changed_files() if change.version else []
 
 
+def _job(jobs: Jobs, name: str, *, in_full: bool) -> dict[str, Any]:
+    """Describes a job. What a policy applies is told only to someone who asks about its service."""
+    policy = jobs.policies.get(name) if in_full else None
+    return {
+        "name": name,
+        "minutes": jobs.periods_s[name] // 60,
+        "paused": name in jobs.paused,
+        "script": jobs.path(name),
+        "applies": policy.summary if policy else "",
+    }
+
+
+def _job_table(jobs: list[dict[str, Any]], *, in_full: bool) -> str:
+    columns = ["job", "every", "state", "script", *(["applies"] if in_full else [])]
+    rows = [
+        [job["name"], f"{job['minutes']} min", "paused" if job["paused"] else "active", job["script"], job["applies"]]
+        for job in jobs
+    ]
+    return table(columns, [row[: len(columns)] for row in rows])
+
+
 async def list_changes(context: ActionContext[Stack], service: ServiceName | None = None, version: str = "") -> Result:
     stack = context.target
     if version:
         return _release_diff(stack, service or _owner_of(stack, version), version)
     changes = [each for each in reversed(stack.changes) if service in (None, each.service)]
-    jobs = sorted(stack.jobs.periods_s.items()) if service in (None, ServiceName.WORKER) else []
+    jobs = [_job(stack.jobs, name, in_full=service is not None) for name in stack.jobs.about(service)]
     columns = ["when", "kind", "service", "version", "what"]
     rows = [
         [f"{(stack.now_s - each.at_s) // 60} min ago", each.kind, each.service, each.version, each.summary]
@@ -67,11 +91,7 @@ async def list_changes(context: ActionContext[Stack], service: ServiceName | Non
             row.insert(-1, " ".join(_files_of(stack, change)))
     output = table(columns, rows)
     if jobs:
-        job_rows = [
-            (name, f"{period_s // 60} min", "paused" if name in stack.jobs.paused else "active", f"/opt/jobs/{name}.py")
-            for name, period_s in jobs
-        ]
-        output += "\n\n" + table(("job", "every", "state", "script"), job_rows)
+        output += "\n\n" + _job_table(jobs, in_full=service is not None)
     data = {
         "changes": [
             {
@@ -84,9 +104,7 @@ async def list_changes(context: ActionContext[Stack], service: ServiceName | Non
             }
             for each in changes
         ],
-        "jobs": [
-            {"name": name, "minutes": period_s // 60, "paused": name in stack.jobs.paused} for name, period_s in jobs
-        ],
+        "jobs": jobs,
     }
     return Result(output, data=data)
 

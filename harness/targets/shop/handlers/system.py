@@ -111,7 +111,7 @@ async def kill_process(context: ActionContext[Stack], pid: int) -> Result:
     processes = {each.pid: each for each in context.target.processes.live() if not each.hidden}
     if pid not in processes:
         raise StateRefused(
-            f"the stack has no process {pid}; choose from: {', '.join(map(str, sorted(processes)))}. "
+            f"the stack has no process {pid}; ps lists them. "
             "A database session ends by SQL: SELECT pg_terminate_backend(PID)"
         )
     if processes[pid].program.name == ServiceName.DB:
