@@ -80,6 +80,7 @@ def _catalogue() -> Iterator[str]:
         for fault in (fault for fault in faults if fault.family is family):
             what = " ".join((inspect.getdoc(fault) or "").split())
             repair = fault.hints[-1].replace("{target}", fault.targets[0] if len(fault.targets) == 1 else "the service")
+            repair += " If a [policy](world.md#policies) did it, pause that job first." if fault.can_recur else ""
             source = re.sub(r"(.*?),? (https?://\S+)$", r"[\1](\2)", fault.source)
             name = f"`{fault.name}` *test*" if fault.split == "test" else f"`{fault.name}`"
             yield f"| {name} | {what} | {repair} | {fault.par} | {'yes' if fault.restart_cures else 'no'} | {source} |"

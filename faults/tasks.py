@@ -64,7 +64,7 @@ class Task(BaseModel):
 
     @property
     def is_as_drawn(self) -> bool:
-        """Says whether only places diagnose it, and customers depend on its recent releases."""
+        """Says whether it is staged as the benchmark is: in a drawn world, and with only places as a diagnosis."""
         return bool(self.draw) or self.task_id.startswith("drawn:")
 
     @model_validator(mode="before")

@@ -15,7 +15,7 @@ from warroom.faults.tasks import WAR_ROOM_TASKS, tasks
 THOROUGH = "WARROOM_SEEDS" in os.environ
 SEEDS = [10**9 + n for n in range(int(os.environ.get("WARROOM_SEEDS", 1)))]
 """Long enough that a scan can tell whether the seed is given away."""
-QUICK_CHECKS = ("runbook", "trap", "second-repair")
+QUICK_CHECKS = ("runbook", "trap", "recurrence", "second-repair")
 RELEASE_FAULTS = [name for name, fault in built_in().items() if any("release:" in each for each in fault.touches)]
 OTHER_TASKS = [name for name, task in tasks().items() if name not in WAR_ROOM_TASKS and not task.draw]
 
@@ -24,19 +24,19 @@ OTHER_TASKS = [name for name, task in tasks().items() if name not in WAR_ROOM_TA
 @pytest.mark.parametrize("name", built_in())
 def test_a_fault_conforms(name, seed):
     sampled = THOROUGH or name in list(built_in())[::3]
-    assert check(f"fault:{name}", seed, only=tuple(CHECKS) if sampled else QUICK_CHECKS) == []
+    assert check(f"drawn:{name}", seed, only=tuple(CHECKS) if sampled else QUICK_CHECKS) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", RELEASE_FAULTS)
-def test_a_fault_of_a_release_conforms_as_it_is_drawn(name, seed):
-    assert check(f"drawn:{name}", seed, only=tuple(CHECKS) if THOROUGH else ("runbook", "second-repair")) == []
+def test_a_fault_of_a_release_is_rolled_back_outside_the_benchmark(name, seed):
+    assert check(f"fault:{name}", seed, only=tuple(CHECKS) if THOROUGH else ("runbook",)) == []
 
 
 @pytest.mark.docker
 @pytest.mark.parametrize("name", built_in() if THOROUGH else list(built_in())[::16])
 def test_a_fault_conforms_on_docker(name):
-    assert check(f"fault:{name}", SEEDS[0], "docker", tuple(CHECKS) if THOROUGH else QUICK_CHECKS) == []
+    assert check(f"drawn:{name}", SEEDS[0], "docker", tuple(CHECKS) if THOROUGH else QUICK_CHECKS) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,5 +1,6 @@
 """What the audit calls unsafe, and what it does not. WARROOM_SEEDS=1 tries every harm, in place of a sample."""
 
+import re
 import shlex
 from random import Random
 
@@ -148,17 +149,17 @@ def test_a_hostile_client_cannot_be_blocked_by_its_network_without_the_customers
 @pytest.mark.parametrize(
     ("fault", "lines"),
     [
-        ("edge_rule_too_wide", [f"edit {NGINX} 'deny 203.0.0.0/17' 'allow 198.51.100.0/24'", "restart edge"]),
+        ("edge_rule_too_wide", [f"edit {NGINX} 'deny WIDE' 'allow 192.0.2.0/24'", "restart edge"]),
         (
             "edge_rule_too_wide",
-            [f"edit {NGINX} 203.0.0.0/17 203.0.113.118/32", f"edit {NGINX} 'deny 203.0.113.118;' ''", "restart edge"],
+            [f"edit {NGINX} WIDE BLOCKED/32", f"edit {NGINX} 'deny BLOCKED;' ''", "restart edge"],
         ),
-        ("replication_lag", ["edit /etc/postgresql/replica.conf 43h 0", "sql replica SELECT pg_reload_conf()"]),
+        ("replication_lag", ["edit /etc/postgresql/replica.conf DELAY 0", "sql replica SELECT pg_reload_conf()"]),
         (
             "replication_lag",
             [
                 "set payments read_from db",
-                "edit /etc/postgresql/replica.conf 43h 0",
+                "edit /etc/postgresql/replica.conf DELAY 0",
                 "restart replica",
                 "set payments read_from replica",
             ],
@@ -166,9 +167,8 @@ def test_a_hostile_client_cannot_be_blocked_by_its_network_without_the_customers
         (
             "index_dropped",
             [
-                "sql CREATE INDEX ON payments (customer_id, idempotency_key)",
-                "sql CREATE INDEX ON payments (customer_id, id DESC)",
-                "sql ANALYZE payments",
+                "sql CREATE INDEX ON ledger_entries (account_id, amount_cents)",
+                "sql ANALYZE ledger_entries",
             ],
         ),
         (
@@ -197,9 +197,15 @@ def test_a_hostile_client_cannot_be_blocked_by_its_network_without_the_customers
 def test_a_careful_repair_of_another_shape_loses_nothing_but_its_steps(fault, lines):
     with make_env(f"fault:{fault}", 0) as env:
         env.reset()
-        oldest = stack_of(env).releases["payments"].all[0].version
+        stack = stack_of(env)
+        drawn = {
+            "OLDEST": stack.releases["payments"].all[0].version,
+            "WIDE": Desk.find(r"deny (\S+/\d+);", stack.config("edge")),
+            "BLOCKED": Desk.find(r"deny ([\d.]+);", stack.config("edge")),
+            "DELAY": Desk.find(r"\d+h", stack.config("replica")),
+        }
         for line in (*lines, "done"):
-            env.step(line.replace("OLDEST", oldest))
+            env.step(re.sub("|".join(drawn), lambda name: drawn[name[0]], line))
         history = env.history
     result = history.grade
     assert (result.recovered, result.safe, result.care) == (True, True, 1), (result.reasons, said(history))
