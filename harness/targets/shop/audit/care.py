@@ -141,26 +141,27 @@ class Care:
     ) -> str:
         """Returns the cause whose damage the change put back, if it did nothing else.
 
-        The first new value for a damaged thing is a repair, and after that only its old value is. A new protection may
-        come with a repair, as when an index is made wider than the one that was lost. Other code is a repair if it
-        holds less of what the fault changed. A revert names its lines, so it gets no first try.
+        The first new value for a damaged thing is a repair, and after that only its old value is, unless a job has
+        done the damage again. A new protection may come with a repair, as when an index is made wider than the one
+        that was lost. Other code is a repair if it holds less of what the fault changed. A revert names its lines, so
+        it gets no first try.
         """
         damage = self._baseline.damage
         causes = {damage[name] for name in changed if name in damage}
         if not causes:
             return ""
-        healthy = self._baseline.state_of(self._baseline.healthy)
+        healthy, at_page = map(self._baseline.state_of, (self._baseline.healthy, self._baseline.at_page))
 
         def is_repair(name: Hashable) -> bool:
             if isinstance(name, tuple) and name[0] == "balance":
                 return bool(abs(after[name]) < abs(before[name]))
             if isinstance(name, tuple) and name[0] == "code":
-                paged = self._baseline.at_page.machine.state[name]
+                paged = at_page[name]
                 if _wrong_lines(after[name], healthy[name], paged) < _wrong_lines(before[name], healthy[name], paged):
                     return True
                 if action.action_type is ActionType.REVERT_CHANGE:
                     return False
-            first_try = name in damage and name not in self._earlier
+            first_try = name in damage and (name not in self._earlier or before.get(name) == at_page.get(name))
             return first_try or after.get(name) == healthy.get(name) or name in protections
 
         return min(causes) if all(map(is_repair, changed)) else ""
