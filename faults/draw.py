@@ -21,7 +21,7 @@ from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.shop import Shop
 
 FALSE_ALARM_BLOCK = 10
-RECURRING_SHARE = 2 / 3
+RECURRING_SHARE = 0.8
 """Of the drawn faults that can recur, this share does."""
 STEPS_KEPT_A_LEVEL = 0.9
 

@@ -5,9 +5,11 @@ from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault
 from warroom.faults.places import Places, of_settings
-from warroom.faults.world import credentials
+from warroom.faults.world import credentials, policies
 from warroom.faults.world.tuning import config_note
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.policies import apply
 from warroom.harness.targets.shop.stack import Stack
 
 
@@ -27,6 +29,7 @@ class CacheAclGap(Fault):
     targets = (S.CACHE,)
     touches = ("cache",)
     blind_fix = (f"edit {_cache.PATH} ~* '~* +get +set +del +rpush'", "restart cache")
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         lost, password = rng.choice(("get", "set", "del", "rpush")), credentials.draw_secret(rng, "app-")
@@ -34,9 +37,11 @@ class CacheAclGap(Fault):
         rules = rng.choice((" ".join(listed), f"+@read +@write +ping -@dangerous -{lost}"))
         for service in credentials.STORE_CLIENTS:
             await stack.configure(service, {"cache_password": password}, None)
-        await stack.configure(S.CACHE, {"user": f"app on >{password} ~* {rules}"}, None)
+        policy = Policy(S.CACHE, {"user": f"app on >{password} ~* {rules}"})
+        await apply(stack, policy, None)  # Its entry in the change log reads like that of any rotation.
+        places = await policies.impose(self, stack, rng, policy)
         credentials.log_cache_rotation(stack, config_note(rng))
-        return [*of_settings(S.CACHE, "user", "acl"), "role:app"]
+        return [*places, *of_settings(S.CACHE, "acl"), "role:app"]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -46,6 +51,7 @@ class CacheAclGap(Fault):
         user = desk.setting(_cache.PATH, "user") or ""
         if f"+{command}" in user.split():
             return False
+        policies.pause(desk, "cache", "^user")
         return desk.do(f"set cache user {user} +{command}", cause="config:cache/user")
 
     def trap(self, desk: Desk) -> None:

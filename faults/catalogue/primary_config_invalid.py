@@ -4,9 +4,11 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
-from warroom.faults.places import Places, of_settings
-from warroom.faults.world.tuning import config_note
+from warroom.faults.places import Places
+from warroom.faults.world import policies
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
+from warroom.harness.targets.shop.settings import POSTGRES
 from warroom.harness.targets.shop.stack import Stack
 
 _MISTAKES = {
@@ -25,26 +27,30 @@ class PrimaryConfigInvalid(Fault):
     source = "Setting Parameters, in the PostgreSQL manual, https://www.postgresql.org/docs/15/config-setting.html"
     hints = (
         "The primary is down. What did it say when it last tried to start?",
-        "Its log names a setting, and the change log has the value from before.",
-        "Put that value back, then restart db.",
+        "Its log names a setting, and a value that Postgres cannot read.",
+        "Give that setting a legal value, then restart db.",
     )
     targets = (S.DB,)
     touches = ("primary", "plans")
     par = 2
     order = Order.LAST
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         key, values = rng.choice(list(_MISTAKES.items()))
         await stack.stop(S.DB)
-        await stack.configure(S.DB, {key: rng.choice(values)}, config_note(rng))
+        places = await policies.impose(self, stack, rng, Policy(S.DB, {key: rng.choice(values)}))
         await stack.start(S.DB)
-        return of_settings(S.DB, key)
+        return places
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
         key = desk.find(r'parameter "(\w+)"', database.log_tail(desk))
-        earlier = key and desk.find(rf"-{key} = (\S+)", desk.look("changes db"))
-        return bool(earlier) and desk.do(f"set db {key} {earlier}", cause=f"config:db/{key}") and desk.do("restart db")
+        if key not in _MISTAKES:
+            return False
+        policies.pause(desk, "db", f"^{key}")
+        default = POSTGRES.values(POSTGRES.default)[key]
+        return desk.do(f"set db {key} {default}", cause=f"config:db/{key}") and desk.do("restart db")
 
     def trap(self, desk: Desk) -> None:
         desk.do("restart db")

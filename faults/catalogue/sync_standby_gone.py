@@ -6,9 +6,10 @@ from warroom.faults.catalogue import _database as database
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
 from warroom.faults.fault import Fault, Order
-from warroom.faults.places import Places, of_settings
-from warroom.faults.world.tuning import config_note
+from warroom.faults.places import Places
+from warroom.faults.world import policies
 from warroom.harness.targets.shop.database import DEADLINE_S
+from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.machine import Instance
 from warroom.harness.targets.shop.stack import Stack
@@ -61,6 +62,7 @@ class SyncStandbyGone(Fault):
     )
     blind_fix = ("set db synchronous_standby_names replica",)
     order = Order.LAST
+    can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.sql(
@@ -68,14 +70,14 @@ class SyncStandbyGone(Fault):
             f"FROM generate_series({_ACCOUNTS[0]}, {_ACCOUNTS[-1]}) n, LATERAL (VALUES (n, 900), (-1, -900)) entry"
         )
         standby = f"replica_{rng.choice(('east', 'west', 'dr'))}{rng.randint(1, 4)}"
-        await stack.configure(S.DB, {"synchronous_standby_names": standby}, config_note(rng))
+        places = await policies.impose(self, stack, rng, Policy(S.DB, {"synchronous_standby_names": standby}))
         await stack.database.ask("CHECKPOINT")  # It is the checkpointer that tells the backends to start waiting.
         # With the pools full, a tick's payments fail at once and do not sit out the gateway's timeout.
         accounts = iter(_ACCOUNTS)
         for instance in stack.instances[S.PAYMENTS]:
             while await _hangs(stack, instance, next(accounts), f"{rng.getrandbits(64):016x}"):
                 pass
-        return of_settings(S.DB, "synchronous_standby_names")
+        return places
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
@@ -85,6 +87,7 @@ class SyncStandbyGone(Fault):
             return False
         for standby in desk.rows("sql SELECT application_name, sync_state FROM pg_stat_replication"):
             if standby["sync_state"] == "async":
+                policies.pause(desk, "db", "synchronous_standby_names")
                 repair = f"set db synchronous_standby_names {standby['application_name']}"
                 return desk.do(repair, cause="config:db/synchronous_standby_names")
         return False

@@ -33,7 +33,8 @@ def diff(old: str, new: str, path: str, context: int = 2) -> str:
 def changed_lines(old: str, new: str) -> str:
     """Returns a config change on one line, without its secrets."""
     lines = [f"{line[0]}{line[1:].strip()}" for line in diff(old, new, "", 0).splitlines()[2:] if line[0] in "+-"]
-    return re.sub(r'((?:password|secret) = )"[^"]*"', r'\1"..."', "  ".join(lines))
+    shown = re.sub(r'((?:password|secret) = )"[^"]*"', r'\1"..."', "  ".join(lines))
+    return re.sub(r" >\S+", " >...", shown)  # This is a password in a Redis ACL.
 
 
 def changed_keys(old: str, new: str) -> tuple[str, ...]:
