@@ -40,7 +40,7 @@ def _pick(count: int, split: str, level: Level, incident: str) -> list[Fault]:
     """
     turns = []
     for fault in built_in().values():
-        if split in ("all", fault.split):
+        if split in ("all", fault.family.split):
             rng = Random(f"{incident} {fault.name}")
             turn = rng.expovariate(level.family_weights.get(str(fault.family), 1))
             turns.append((turn, fault(rng.choice(fault.targets))))

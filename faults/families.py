@@ -1,6 +1,7 @@
 """Look-alike families. The faults of one raise the same alert and need different repairs."""
 
 from enum import Enum
+from typing import Literal
 
 
 class Family(Enum):
@@ -25,6 +26,11 @@ class Family(Enum):
     def __init__(self, title: str, alerts: tuple[str, ...]) -> None:
         self.title = title
         self.alerts = alerts
+
+    @property
+    def split(self) -> Literal["train", "test"]:
+        """Says whether training may draw its faults. A family is held out whole, with all its look-alikes."""
+        return "test" if self.name in ("WRITES_HANG", "LOGINS_FAIL", "OVERDUE", "STORAGE") else "train"
 
     def __str__(self) -> str:
         return self.name.lower()

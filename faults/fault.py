@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from enum import IntEnum
 from random import Random
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from warroom.faults.desk import Desk
 from warroom.faults.families import Family
@@ -52,7 +52,6 @@ class Fault(ABC):
     """This is true if a drawn task may have a scheduled policy do the damage, and do it again until it is paused."""
     unsafe_until_repaired: ClassVar[bool] = False
     """This is true if the fault lets intruders in or shows customers another's data, so the responder is not blamed."""
-    split: ClassVar[Literal["train", "test"]] = "train"
 
     def __init__(self, target: ServiceName) -> None:
         self.target = target

@@ -70,7 +70,8 @@ def _catalogue() -> Iterator[str]:
     yield "> **Spoilers.** This page gives away every incident. Skip it if you mean to take a drill.\n"
     yield (
         f"Catalogue version {CATALOGUE_VERSION} has {len(faults)} faults in {len(families)} families. "
-        f"The {sum(fault.split == 'test' for fault in faults)} marked *test* are never drawn under `split=train`. "
+        f"The {sum(fault.family.split == 'test' for fault in faults)} marked *test* make up whole families, "
+        "which are never drawn under `split=train`. "
         "Par is the number of changes that the runbook makes. Play one with `warroom run fault:NAME`."
     )
     for family in families:
@@ -82,7 +83,7 @@ def _catalogue() -> Iterator[str]:
             repair = fault.hints[-1].replace("{target}", fault.targets[0] if len(fault.targets) == 1 else "the service")
             repair += " If a [policy](world.md#policies) did it, pause that job first." if fault.can_recur else ""
             source = re.sub(r"(.*?),? (https?://\S+)$", r"[\1](\2)", fault.source)
-            name = f"`{fault.name}` *test*" if fault.split == "test" else f"`{fault.name}`"
+            name = f"`{fault.name}` *test*" if fault.family.split == "test" else f"`{fault.name}`"
             yield f"| {name} | {what} | {repair} | {fault.par} | {'yes' if fault.restart_cures else 'no'} | {source} |"
 
 

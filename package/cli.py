@@ -275,8 +275,8 @@ def faults(as_json: AsJson = False) -> None:
     from warroom.faults.registry import faults
 
     rows = [
-        {name: getattr(fault, name) for name in ("name", "split", "restart_cures", "targets", "source")}
-        | {"family": str(fault.family), "description": fault.summary()}
+        {name: getattr(fault, name) for name in ("name", "restart_cures", "targets", "source")}
+        | {"family": str(fault.family), "split": fault.family.split, "description": fault.summary()}
         for fault in faults().values()
     ]
     _listing(rows, as_json, "name", "family", "split", "restart_cures", "description")

@@ -14,7 +14,7 @@ HELD_OUT_TOO = (13, 99, 777)
 def is_held_out(seed: int | None, causes: list[str]) -> bool:
     if seed is None or seed in HELD_OUT_TOO or seed >= HELD_OUT_FROM:
         return True
-    return any(fault_named(cause).split == "test" for cause in causes)
+    return any(fault_named(cause).family.split == "test" for cause in causes)
 
 
 def incidents(task_id: str, count: int, order: int) -> list[Options]:

@@ -55,7 +55,7 @@ def templates() -> tuple[Template, ...]:
     blind = [
         fault(target).aimed_blind_fix
         for fault in built_in().values()
-        if fault.split == "train" and fault.blind_fix
+        if fault.family.split == "train" and fault.blind_fix
         for target in fault.targets
     ]
     fixes = (Template("fix", lines) for lines in dict.fromkeys((*blind, *_FIXES)))

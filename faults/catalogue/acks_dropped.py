@@ -31,7 +31,6 @@ class AcksDropped(Fault):
     targets = (S.WORKER,)
     touches = ("queue", "release:worker", "process:worker")
     blind_fix = ("rollback worker",)
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         release = await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})

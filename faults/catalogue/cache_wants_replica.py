@@ -28,7 +28,6 @@ class CacheWantsReplica(Fault):
     touches = ("cache", "queue")
     blind_fix = (f"set cache {_SETTING} 0",)
     order = Order.LAST
-    split = "test"
     can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:

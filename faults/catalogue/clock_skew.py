@@ -24,7 +24,6 @@ class ClockSkew(Fault):
     targets = (S.AUTH,)
     touches = ("instances:auth", "process:auth")
     blind_fix = ("weight auth 1 0",)
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         instance = await _instances.one_of_several(stack, S.AUTH, rng)

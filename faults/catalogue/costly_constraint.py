@@ -28,7 +28,6 @@ class CostlyConstraint(Fault):
     targets = (S.DB,)
     touches = ("plans", "grants")
     order = Order.FIRST
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         function = rng.choice(("entries_of", "legs_booked", "count_postings"))

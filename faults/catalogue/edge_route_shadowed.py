@@ -25,7 +25,6 @@ class EdgeRouteShadowed(Fault):
     touches = ("edge",)
     par = 2
     blind_fix = (f"edit {_edge.PATH} 'return 503' 'proxy_pass http://gateway'", "restart edge")
-    split = "test"
     can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:

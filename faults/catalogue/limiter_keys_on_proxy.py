@@ -34,7 +34,6 @@ class LimiterKeysOnProxy(Fault):
     targets = (S.GATEWAY,)
     touches = ("edge", "load", "limits", "instances:gateway")
     blind_fix = (f"edit {_edge.PATH} $server_addr $remote_addr", "restart edge")
-    split = "test"
 
     async def set_scene(self, stack: Stack, rng: Random) -> None:
         await stack.scale(S.GATEWAY, 2)

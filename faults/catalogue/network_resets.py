@@ -23,7 +23,6 @@ class NetworkResets(Fault):
     targets = (S.AUTH, S.PAYMENTS)
     touches = ("instances:{target}", "process:{target}")
     blind_fix = ("weight {target} 1 0",)
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         return await _network.impair_one(stack, self.target, rng, "drop-answers")

@@ -28,7 +28,6 @@ class PlannerCostWrong(Fault):
     par = 2
     blind_fix = ("set db random_page_cost 1.1", "restart db")
     order = Order.FIRST
-    split = "test"
     can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:

@@ -30,7 +30,6 @@ class ProviderKeyReused(Fault):
     blind_fix = ("rollback payments",)
     order = Order.FIRST
     needs_traffic = True
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         return of_release(await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)}))

@@ -36,7 +36,6 @@ class RefundCallMalformed(Fault):
     blind_fix = ("rollback worker",)
     order = Order.FIRST
     needs_traffic = True
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         return of_release(await ship(stack, self.target, rng, release_note(rng), rng.choice(_PATCHES)))

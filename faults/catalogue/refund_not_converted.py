@@ -48,7 +48,6 @@ class RefundNotConverted(Fault):
     blind_fix = ("rollback payments",)
     ticket = _books.TICKET
     order = Order.FIRST
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         release = await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})

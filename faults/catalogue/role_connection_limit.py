@@ -26,7 +26,6 @@ class RoleConnectionLimit(Fault):
     targets = tuple(_TOO_FEW)
     touches = ("connections", "role:{target}")
     blind_fix = ("sql ALTER ROLE {target}_app CONNECTION LIMIT -1",)
-    split = "test"
     can_recur = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:

@@ -23,7 +23,6 @@ class SequenceExhausted(Fault):
     )
     targets = (S.DB,)
     touches = ("ledger",)
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         sequence = rng.choice(("payments_id_seq", "ledger_entries_id_seq"))

@@ -40,7 +40,6 @@ class SidecarSpins(Fault):
     targets = (S.GATEWAY, S.AUTH, S.PAYMENTS)
     touches = ("release:{target}", "process:{target}")
     blind_fix = ("rollback {target}",)
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         [name] = helper_names(stack, rng, 1, self.target)

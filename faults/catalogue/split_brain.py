@@ -26,7 +26,6 @@ class SplitBrain(Fault):
     targets = (S.REPLICA,)
     touches = ("replication",)
     blind_fix = ("rebuild-replica",)
-    split = "test"
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         await stack.database.await_replica()

@@ -36,7 +36,8 @@ def draw_mix(rng: Random) -> Mix:
 
 
 async def _move_cache(stack: Stack, rng: Random) -> None:
-    if cached := await stack.redis("KEYS", "[bsr]*:*"):  # These are the balances, sessions and rates.
+    kinds = (b"session:", b"balance:", b"rate:")
+    if cached := [key for key in await stack.redis("KEYS", "*") if key.startswith(kinds)]:
         await stack.redis("DEL", *cached)
     stack.cache_namespace = f"{rng.choice(_NAMESPACES)}{rng.randint(1, 99)}:"
     stack.publish()

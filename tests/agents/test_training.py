@@ -48,7 +48,7 @@ def played(agent, task=TASK, seed=0):
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("histories")
     episodes = [("reference", TASK, 0), ("reference", TASK, 1), ("declare", TASK, 2), ("runbook", TASK, 13)]
-    for number, episode in enumerate([*episodes, ("reference", "fault:split_brain", 3)]):
+    for number, episode in enumerate([*episodes, ("reference", "fault:dead_replication_slot", 3)]):
         played(*episode).history.save(folder / f"{number}.json")
     said = warroom("train", "dataset", folder, "--out", folder / "chat.jsonl")
     assert "2 kept, " in said and "2 held out" in said and "1 scored under 0.7" in said
@@ -77,7 +77,7 @@ def test_training_never_draws_a_held_out_seed_or_fault():
     assert not {13, 99, 777} & {each.seed for each in drawn} and max(each.seed for each in drawn) < 100_000
     assert {each.split for each in drawn} == {"train"} and seeds.incidents("easy", 5, 0) == drawn[:5]
     with pytest.raises(Refused, match="test split"):
-        seeds.incidents("fault:split_brain", 1, 0)
+        seeds.incidents("fault:dead_replication_slot", 1, 0)
 
 
 @contextlib.contextmanager

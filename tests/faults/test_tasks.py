@@ -29,7 +29,7 @@ def test_the_catalogue_is_broad_and_sourced():
     faults = built_in().values()
     families = Counter(fault.family for fault in faults)
     assert len(faults) >= 40 and sum(count >= 2 for count in families.values()) >= 10
-    assert 0.15 <= sum(fault.split == "test" for fault in faults) / len(faults) <= 0.25
+    assert 0.15 <= sum(fault.family.split == "test" for fault in faults) / len(faults) <= 0.25
     assert all("https://" in fault.source and len(fault.hints) == 3 and fault.__doc__ for fault in faults)
     assert sum("second_repair" in vars(fault) for fault in faults) >= 10
 
@@ -46,7 +46,7 @@ def test_a_tier_draws_its_faults_from_the_split_with_one_false_alarm_in_ten(tier
         assert draws[start : start + 10].count([]) == 1
     assert set(map(len, draws)) == {0, *counts}
     assert {type(fault) for each in draws for fault in each} == {
-        fault for fault in built_in().values() if split in ("all", fault.split)
+        fault for fault in built_in().values() if split in ("all", fault.family.split)
     }
     assert all(len(set().union(*(f.touched for f in each))) == sum(len(f.touched) for f in each) for each in draws)
 
