@@ -62,7 +62,7 @@ class _Halted(Lasting):
         instances = target.copy.instances(self.target)
         for each in instances:
             await engine.call(halt, each.id)
-        return [f"instance:{name}" for name in (self.target, *(each.name for each in instances))]
+        return [f"instance:{name}" for name in (self.target, *(each.name for each in instances[1:]))]
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:

@@ -116,9 +116,19 @@ def test_secrets_are_masked_however_they_are_spelled(tmp_path):
     services = {"web": {"environment": environment | {"MODE": "production", "AUTH": "true"}}}
     services["cache"] = {"command": ["redis-server", "--requirepass", "in-a-command", "--appendonly", "always"]}
     mask = Masker(Project(tmp_path, {"services": services, "secrets": {"s": {"file": f"{tmp_path}/password.txt"}}}))
+    mask.captured("token", "from-an-answer")
+    mask.captured("mode", "production")
     password = 'p@ss "$1'
     spellings = [password, json.dumps(password)[1:-1], "p%40ss+%22%241", base64.b64encode(password.encode()).decode()]
-    secrets = [*spellings, "in+url", "in%2Burl", "sk_4eC39HqLyjWDarjtT1", "from-a-file", "in-a-command"]
+    secrets = [
+        *spellings,
+        "in+url",
+        "in%2Burl",
+        "sk_4eC39HqLyjWDarjtT1",
+        "from-a-file",
+        "in-a-command",
+        "from-an-answer",
+    ]
     assert mask(" ".join(secrets)) == " ".join(["[secret]"] * len(secrets))
     assert mask("production is always true") == "production is always true"
 

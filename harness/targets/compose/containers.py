@@ -1,5 +1,7 @@
 """One container of a compose project: how it stands, its limits and its log."""
 
+import asyncio
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,11 +97,12 @@ class Container:
         return [(time, text.rstrip()) for time, _, text in lines if text.strip()]
 
 
-def containers_of(project: str) -> list[Container]:
-    found = []
-    for each in engine.api().containers(all=True, filters={"label": f"{PROJECT}={project}"}):
-        try:
-            found.append(Container(engine.api().inspect_container(each["Id"])))
-        except NotFound:
-            continue
-    return sorted(found, key=lambda container: container.name)
+async def containers_of(project: str) -> list[Container]:
+    def inspect(container_id: str) -> Container | None:
+        with contextlib.suppress(NotFound):  # It was removed since it was listed.
+            return Container(engine.api().inspect_container(container_id))
+        return None
+
+    listed = await engine.call(engine.api().containers, all=True, filters={"label": f"{PROJECT}={project}"})
+    found = await asyncio.gather(*(engine.call(inspect, each["Id"]) for each in listed))
+    return sorted(filter(None, found), key=lambda container: container.name)

@@ -57,6 +57,8 @@ class Copy:
         self._file = self.folder / "compose.json"
         self._environment = compose_environment() | {"COMPOSE_FILE": str(self._file), "COMPOSE_PROJECT_NAME": self.name}
         self._published: dict[Address, int] = {}
+        self.listening: dict[str, list[list[int]]] = {}
+        """This holds the TCP ports of each running container of a service, as of the last ``refresh``."""
         self._refreshing = asyncio.Lock()
         self._watching = contextlib.AsyncExitStack()
 
@@ -79,7 +81,7 @@ class Copy:
         if any("build" in service for service in self.project.services.values()):
             await self.compose("build", "--force-rm")
         await self.compose("up", "--detach", *self.rewrite.sidecars)
-        door = next(each for each in await engine.call(containers_of, self.name) if each.service == DOOR)
+        door = next(each for each in await containers_of(self.name) if each.service == DOOR)
         bound = door.facts["NetworkSettings"]["Ports"]
         self._published = {at: int(bound[f"{port}/tcp"][0]["HostPort"]) for at, port in self.rewrite.door_ports.items()}
         await self.refresh()
@@ -147,7 +149,7 @@ class Copy:
     async def troubles(self) -> str:
         """Describes each container that has failed, with the end of its log."""
         text = ""
-        for each in await engine.call(containers_of, self.name):
+        for each in await containers_of(self.name):
             if not each.has_finished and each.account not in ("running", "created"):
                 text += f" {each.name} is {each.account}: {await self.log_tail(each)}"
         if text and not self.settings.internet:
@@ -178,14 +180,14 @@ class Copy:
     async def refresh(self) -> None:
         """Asks the engine how the containers stand, and tells the proxies."""
         async with self._refreshing:
-            found = await engine.call(containers_of, self.name)
+            found = await containers_of(self.name)
             self.containers = [each for each in found if each.service in self.project.services and not each.is_one_off]
             names = {address: each.service for each in found for address in each.addresses}
 
             async def tell(service: str) -> None:
                 live = [each for each in self.containers if each.service == service and each.addresses]
                 instances = [{"pid": each.facts["State"]["Pid"], "address": each.addresses[0]} for each in live]
-                await self.ask(service, names=names, instances=instances)
+                self.listening[service] = (await self.ask(service, names=names, instances=instances))["ports"]
 
             await asyncio.gather(*map(tell, self.project.networked))
 

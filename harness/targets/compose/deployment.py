@@ -47,12 +47,12 @@ class Deployment:
     async def collect_logs(self) -> None:
         await asyncio.gather(*map(self._logs.collect, self.copy.containers))
 
-    async def down(self, service: str) -> int:
+    def down(self, service: str) -> int:
         """Counts the service's containers that did not run at the last refresh, or do not listen as they did."""
         instances, wanted = self.copy.instances(service), self.steady.ports(service, self.copy.settings)
         up = sum(each.state == "running" for each in instances)
         if wanted:
-            up = min(up, sum(wanted <= set(ports) for ports in (await self.copy.ask(service))["ports"]))
+            up = min(up, sum(wanted <= set(ports) for ports in self.copy.listening[service]))
         return max(1, len(instances)) - up
 
     async def settle(self, *services: str) -> None:
@@ -62,7 +62,7 @@ class Deployment:
             await self.copy.refresh()
             if any(each.state != "running" for service in services for each in self.copy.instances(service)):
                 return
-            if not any([await self.down(service) for service in services]):
+            if not any(map(self.down, services)):
                 return
             await asyncio.sleep(POLL_S)
 

@@ -46,12 +46,12 @@ async def restart_service(context: Context, service: str) -> Result:
         await context.target.restart(service)
     except Refused as failure:
         return Result("", changed=True, error=str(failure))
-    return await _outcome(context.target, service, f"Restarted {service}.")
+    return _outcome(context.target, service, f"Restarted {service}.")
 
 
 async def tune_config(context: Context, service: str, key: str, value: str) -> Result:
     await context.target.set(service, key, value)
-    return await _outcome(context.target, service, f"Made {service} anew with {context.target.changes[-1].summary}")
+    return _outcome(context.target, service, f"Made {service} anew with {context.target.changes[-1].summary}")
 
 
 async def rollback_deployment(context: Context, service: str | None = None, version: str = "") -> Result:
@@ -59,11 +59,11 @@ async def rollback_deployment(context: Context, service: str | None = None, vers
     if version or not service:
         raise Refused("give a service and no version: rollback undoes that service's newest change")
     await deployment.roll_back(service)
-    return await _outcome(deployment, service, f"Made {service} anew with {deployment.changes[-1].summary}")
+    return _outcome(deployment, service, f"Made {service} anew with {deployment.changes[-1].summary}")
 
 
-async def _outcome(deployment: Deployment, service: str, done: str) -> Result:
-    if await deployment.down(service):
+def _outcome(deployment: Deployment, service: str, done: str) -> Result:
+    if deployment.down(service):
         states = ", ".join(each.account for each in deployment.copy.instances(service))
         return Result(done, changed=True, error=f"{service} did not come up: it is {states}")
     return Result(done, changed=True)

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import re
+from collections import deque
 from pathlib import Path
 from urllib.parse import quote, quote_plus, unquote
 
@@ -14,6 +15,7 @@ from warroom.harness.targets.compose.project import Project, unescaped
 
 MASK = "[secret]"
 MIN_CHARS = 4
+CAPTURED_KEPT = 5000
 SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|key|credential|auth|private|salt|cookie|session|signature")
 SECRET_FLAG = re.compile(r"(?i)(pass|password|secret|token|key|auth)$")
 RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-][\w+/=-]{19,}")
@@ -30,6 +32,7 @@ class Masker:
 
     def __init__(self, project: Project) -> None:
         self._spellings: set[str] = set()
+        self._captured: deque[str] = deque(maxlen=CAPTURED_KEPT)
         self._public = NO_SECRETS | {name.lower() for name in project.services}
         dotenv = dotenv_values(project.folder / ".env", encoding="utf-8-sig")
         for name, value in dotenv.items():
@@ -58,15 +61,25 @@ class Masker:
             self.add(unquote(in_url))
 
     def add(self, secret: str) -> None:
+        self._spellings.update(self._spellings_of(secret))
+
+    def captured(self, name: str, value: str) -> None:
+        """Adds a value from an answer if its name says that it is a secret. Only the newest of these are kept."""
+        if _names_a_secret(name):
+            self._captured.extend(self._spellings_of(value))
+
+    def _spellings_of(self, secret: str) -> set[str]:
+        spellings = set()
         for each in (secret, *secret.splitlines()):
             if len(each) >= MIN_CHARS and each.lower() not in self._public:
                 encoded = base64.b64encode(each.encode(errors="replace")).decode()
-                self._spellings |= {each, quote(each, safe=""), quote_plus(each), json.dumps(each)[1:-1], encoded}
+                spellings |= {each, quote(each, safe=""), quote_plus(each), json.dumps(each)[1:-1], encoded}
+        return spellings
 
     def setting(self, name: str, value: str) -> str:
         """Masks a named value. Unlike a text, it is hidden even if it is too short or common to be searched for."""
         return MASK if value and _names_a_secret(name) else self(value)
 
     def __call__(self, text: str) -> str:
-        present = sorted((each for each in self._spellings if each in text), key=len, reverse=True)
+        present = sorted({each for each in (*self._spellings, *self._captured) if each in text}, key=len, reverse=True)
         return re.sub("|".join(map(re.escape, present)), MASK, text) if present else text

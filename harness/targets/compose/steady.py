@@ -39,9 +39,10 @@ async def warm_up(workload: Workload) -> None:
 
 async def _describe_entries(copy: Copy) -> str:
     """Says what each entry of the workload listens on instead, or else what it last logged."""
+    await copy.refresh()
     text = ""
     for service, port in copy.settings.entries:
-        ports = sorted({each for instance in (await copy.ask(service))["ports"] for each in instance})
+        ports = sorted({each for instance in copy.listening[service] for each in instance})
         if port not in ports:
             text += f" Inside its container, {service} listens on: {', '.join(map(str, ports)) or 'no port'}."
         elif instances := copy.instances(service):
@@ -107,6 +108,6 @@ class SteadyState:
                 return f"{each.name} is {each.account}"
         for service in self.running:
             for port in self.ports(service, copy.settings):
-                if not all(port in ports for ports in (await copy.ask(service))["ports"]):
+                if not all(port in ports for ports in copy.listening[service]):
                     return f"{service} does not listen on {port}"
         return ""

@@ -75,7 +75,7 @@ class ComposeTarget(Target):
         await self.copy.refresh()
         await self.deployment.collect_logs()
         self.logs.after_tick()
-        signals = {service: await self._signals(service) for service in self.topology.by_name}
+        signals = {service: self._signals(service) for service in self.topology.by_name}
         signals[self.topology.entry.name] |= {
             "requests": len(samples),
             "error_rate": sum(each.outcome != "ok" for each in samples) / len(samples),
@@ -83,8 +83,8 @@ class ComposeTarget(Target):
         }
         return self.measured(list(map(_request, samples)), signals, {})
 
-    async def _signals(self, service: str) -> dict[str, float]:
-        instances, down = self.copy.instances(service), await self.deployment.down(service)
+    def _signals(self, service: str) -> dict[str, float]:
+        instances, down = self.copy.instances(service), self.deployment.down(service)
         restarts = sum(each.facts["RestartCount"] for each in instances)
         return {DOWN: down, "instances_up": max(0, len(instances) - down), "restarts": restarts}
 

@@ -147,7 +147,7 @@ class Workload:
         _check(answer, step.expect, values)
         for name, field in step.capture.items():
             values[name] = _field(answer, field)
-            self.copy.mask.consider(f"{name} {field}", str(values[name]))
+            self.copy.mask.captured(f"{name} {field}", str(values[name]))
         return answer.status_code
 
 
