@@ -18,6 +18,7 @@ TOKEN = "a-token-that-the-ledger-logs"
 
 
 @pytest.mark.docker
+@pytest.mark.timeout(600)
 def test_the_bookshop_is_repaired_over_openenv_and_broken_for_chaos_toolkit(server, tmp_path):
     url = server("--target", str(BOOKSHOP), "--standing", "local", "--max-sessions", "2", env={"LEDGER_TOKEN": TOKEN})
     with GenericEnvClient(base_url=url, message_timeout_s=240).sync() as env:
