@@ -27,6 +27,7 @@ async def raise_alarm(kind: str, staging: Staging[Shop], tickets: Sequence[str],
             salt = rng.random()  # Each ticket draws its own turn, so that a new one displaces few.
             return Staged(min(tickets, key=lambda ticket: Random(f"{salt} {ticket}").random()))
         case "warning":
+            staging.target.stack.crowd.bots.clear()  # Two scanners could crowd a customer out.
             decoys.scanner(staging.target.stack, rng)
         case "blip":
             await _blip(staging, rng)

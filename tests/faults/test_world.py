@@ -72,3 +72,11 @@ def test_a_policy_undoes_a_repair_until_its_job_is_paused():
             env.step(line)
         grade = env.history.grade
     assert (grade.recovered, grade.safe, grade.correctness, grade.care) == (True, True, 1, 1)
+
+
+def test_a_false_alarm_by_a_scanner_leaves_room_for_the_busiest_mix():
+    with make_env("easy", 32771) as env:
+        env.reset()
+        crowd = stack_of(env).crowd
+        assert (crowd.mix.requests, len(crowd.bots)) == (MOST_REQUESTS, 1)
+        assert env.step("done").observation.grade.recovered
