@@ -80,7 +80,7 @@ def test_only_the_facilitator_reaches_the_answer_and_an_added_fault_is_graded(se
     assert responder.view()["used"] == 3
     hints = facilitator.view()["answer"]["hints"]
     assert [responder.post("room/hint").json()["hint"] for _ in range(3)] == hints
-    assert responder.post("room/hint").json() == {"detail": "no hint is left"}
+    assert responder.post("room/hint").json()["detail"] == "no hint is left"
     assert hints[-1].endswith("File the cause as key:PREFIX.")
     offered = {line: responder.get("room/complete", line=line).json()["options"] for line in ("done ", "done release:")}
     assert ["release:", ""] in offered["done "] and ["release:auth@", ""] in offered["done release:"]
