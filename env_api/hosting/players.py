@@ -17,7 +17,9 @@ from warroom.harness.errors import Refused, WrongMoment
 from warroom.harness.records.observation import Observation
 
 MAX_ENDED_PLAYERS = 1024
-"""This many ended episodes are kept for their evaluators. They hold no stack."""
+"""The histories of this many ended episodes are kept for their evaluators."""
+SEED_BITS = 53
+"""A seed that nobody chose is too large to be found by trying each, and every reader of JSON still gets it exactly."""
 ENDED = "The episode has ended."
 
 
@@ -46,11 +48,19 @@ class Player:
     def __init__(self, session: Session) -> None:
         self.id = uuid4().hex
         self.session = session
+        self.history = session.history
         self._shown: Observation | None = None
+        self._last: Observation | None = None
 
     def view(self) -> View:
         """Returns the last observation again, with the page. It measures nothing, so it is no look."""
-        return _view(self.session.episode.observation, None)
+        return _view(self._last or self.session.episode.observation, None)
+
+    async def retire(self) -> None:
+        """Keeps only the history and the last observation of an ended episode, whose audit alone takes megabytes."""
+        if self._last is None:
+            self._last = self.session.episode.observation
+            await self.session.close()
 
     async def step(self, action: object) -> View:
         """Takes a step, which goes on if the call is cancelled, so that no change goes uncounted."""
@@ -77,6 +87,8 @@ class Players:
         if token is None:
             token = secrets.token_urlsafe(32)
         self._check_token(token)
+        if options.get("seed") is None:
+            options = {**options, "seed": secrets.randbits(SEED_BITS)}
         session = self._sessions.open(expires=True, graded=True)
         try:
             await session.reset(options)
@@ -86,10 +98,16 @@ class Players:
             raise
         session.episode.name_responder("player")
         self._by_token[_digest(token)] = player = Player(session)
-        ended = [each for each in self._by_token.values() if not each.session.running]
-        for oldest in sorted(ended, key=lambda each: each.session.used_at)[:-MAX_ENDED_PLAYERS]:
-            await self.remove(oldest)
+        await self._tidy_up()
         return player, token
+
+    async def _tidy_up(self) -> None:
+        ended = [each for each in self._by_token.values() if not each.session.running and not each.session.busy]
+        ended.sort(key=lambda each: each.session.used_at)
+        for player in ended[-MAX_ENDED_PLAYERS:]:
+            await player.retire()
+        for player in ended[:-MAX_ENDED_PLAYERS]:
+            await self.remove(player)
 
     def _check_token(self, token: str) -> None:
         if not re.fullmatch(r"[\w-]{32,200}", token, re.ASCII):

@@ -75,11 +75,11 @@ def _add_evaluators_routes(app: FastAPI, players: Players) -> None:
     @app.get("/players/{player_id}/grade")
     async def player_grade(player: Annotated[Player, Depends(named)], finish: bool = False) -> Grade:
         """With `finish`, an unfinished episode is ended and graded as it stands."""
-        return await routes.grade_of(player.session, finish)
+        return player.history.grade or await routes.grade_of(player.session, finish)
 
     @app.get("/players/{player_id}/history", response_model=None)
     async def player_history(player: Annotated[Player, Depends(named)]) -> Response:
-        return routes.history_of(player.session)
+        return routes.saved_form(player.history)
 
     @app.delete("/players/{player_id}", status_code=204)
     async def remove_player(player: Annotated[Player, Depends(named)]) -> None:

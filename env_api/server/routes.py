@@ -14,6 +14,7 @@ from warroom.env_api.session import Reply, Session, State
 from warroom.faults.application import Application
 from warroom.faults.tasks import Task
 from warroom.harness.errors import Refused, WrongMoment
+from warroom.harness.records.history import History
 from warroom.harness.records.observation import Grade
 from warroom.harness.records.options import Options
 
@@ -67,10 +68,10 @@ async def grade_of(session: Session, finish: bool) -> Grade:
     return await session.grade()
 
 
-def history_of(session: Session) -> Response:
-    if session.running:
+def saved_form(history: History) -> Response:
+    if history.grade is None:
         raise WrongMoment("the episode has not ended, and its history holds the answer")
-    return Response(session.history.model_dump_json(), media_type="application/json")
+    return Response(history.model_dump_json(), media_type="application/json")
 
 
 def refuse_unknown_query(request: Request, known: Collection[str] = ()) -> None:
@@ -115,7 +116,7 @@ def add_routes(app: FastAPI, sessions: Sessions) -> None:
     @app.get("/history", response_model=None)
     async def history(request: Request) -> Response:
         """The saved form of an episode that has ended."""
-        return history_of(sessions.named(request))
+        return saved_form(sessions.named(request).history)
 
     @app.get("/tasks")
     async def task_list() -> TaskList:

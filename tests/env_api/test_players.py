@@ -1,11 +1,13 @@
 """With only a player's token, nothing gives the seed, the cause, the grade, a reset or a free look."""
 
 import asyncio
+import gc
 import json
 import os
 import re
 import subprocess
 import sys
+import weakref
 
 import httpx
 import pytest
@@ -79,6 +81,10 @@ def test_a_player_can_step_its_own_episode_and_use_no_other_route(url):
     assert player.post("/play/step", json={"action": "wait"}).status_code == 409
     assert served() == {"/health", "/ping", "/play", "/play/step"}
 
+    evaluator.delete(f"/players/{seat(evaluator, 'fault:cache_down')['id']}")  # A new player retires the ended ones.
+    assert player.get("/play").json()["text"] == last.json()["text"]
+    assert player.post("/play/step", json={"action": "wait"}).status_code == 409
+    assert evaluator.get(f"/players/{mine['id']}/grade").json()["recovered"]
     history = History.model_validate(evaluator.get(f"/players/{mine['id']}/history").json())
     assert history.grade.recovered and (history.options.seed, len(history.steps)) == (SEED, 4)
     assert evaluator.get(f"/players/{other['id']}/grade?finish=true").json()["steps"] == 0
@@ -146,6 +152,23 @@ def test_the_command_needs_only_python(url):
     ):
         ended_with, said = command(*words, token=token)
         assert ended_with == status and cause in said
+
+
+def test_a_players_default_seed_is_beyond_search_and_an_ended_player_keeps_only_its_history():
+    async def play():
+        sessions = Sessions(KIOSK, KIOSK.pool("local"), idle_limit_s=900)
+        players = Players(sessions)
+        first, _ = await players.add({"seed": None})
+        await first.step("done")
+        episode = weakref.ref(first.session.episode)
+        others = [(await players.add(options))[0] for options in ({}, {"seed": 0})]
+        gc.collect()
+        assert episode() is None and first.history.grade.steps == 1 and first.view().done
+        await sessions.pool.close()
+        return [player.history.options.seed for player in (first, *others)]
+
+    *drawn, chosen = asyncio.run(play())
+    assert 2**31 < max(drawn) < 2**53 and chosen == 0
 
 
 def test_silence_is_no_way_out_of_a_score():
