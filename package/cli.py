@@ -209,6 +209,7 @@ def evaluate(
     from warroom.agents.evaluation import runner
     from warroom.agents.evaluation.plan import Plan
     from warroom.agents.evaluation.prices import parse_prices
+    from warroom.agents.evaluation.results import agents_in
 
     options = _options(split, rewards, oversight, drift, curriculum)
     if suite is None:
@@ -218,7 +219,8 @@ def evaluate(
         plan = Plan.of_suite(agents, suite, runtime.value, options)
     else:
         raise Refused("a suite has its own tasks and seeds; leave out --tasks and --seeds, or --suite")
-    plan, prices = replace(plan, repeats=repeats), parse_prices(price or (), plan.agents)
+    plan = replace(plan, repeats=repeats)
+    prices = parse_prices(price or (), dict.fromkeys((*plan.agents, *agents_in(out))))
     rows = runner.evaluate(plan, out, jobs=jobs, ray_address=ray, deadline_s=timeout, prices=prices)
     _summarise(rows, prices, out)
     failed = any(row.status == "error" for row in rows) or all(row.score is None for row in rows)

@@ -28,7 +28,7 @@ class Comparable:
         taken = {row.key for row in self.rows}
         apart = {row.agent for row in rows if row.key in taken}
         apart |= {row.agent for row in self.rows if self._differs(f"agent {row.agent}", settings)}
-        names = {row.agent: f"{row.agent} ({folder})" for row in rows if row.agent in apart}
+        names = {agent: f"{agent} ({folder})" for agent in apart}
         self.rows += [row.model_copy(update={"agent": names.get(row.agent, row.agent)}) for row in rows]
         renamed = {f"agent {old}": f"agent {new}" for old, new in names.items()}
         self.settings |= {renamed.get(name, name): value for name, value in settings.items()}

@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from warroom.agents.evaluation import summary
+from warroom.agents.evaluation import suites, summary
 from warroom.agents.evaluation.plan import Key
 from warroom.agents.evaluation.prices import Price
 from warroom.agents.evaluation.results import Row
@@ -57,6 +57,7 @@ def render(
         rows=rows,
         unplayed=unplayed,
         settings=settings,
+        within_suite=suites.is_within(settings.get("suite"), {(row.task, row.seed) for row in rows}),
         version=version("warroom"),
         with_pages=with_pages,
         overall=agents,

@@ -115,6 +115,12 @@ def read_rows(path: Path) -> list[Row]:
     return list(rows.values())
 
 
+def agents_in(folder: Path) -> list[str]:
+    """Returns the agents that have results in a folder, which need not exist yet."""
+    rows = read_rows(folder / RESULTS) if (folder / RESULTS).exists() else []
+    return list(dict.fromkeys(row.agent for row in rows))
+
+
 class Results:
     def __init__(self, path: Path, settings: dict[str, Any]) -> None:
         self._path, self.settings = path, settings

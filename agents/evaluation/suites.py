@@ -28,6 +28,11 @@ class Suite:
 SUITES = (Suite("core", 1, 2, ("easy", "medium", "hard"), range(1_000_000, 1_000_050)),)
 
 
+def is_within(suite_id: object, incidents: set[tuple[str, int]]) -> bool:
+    """Says whether a suite has that id, and holds each of these tasks and seeds."""
+    return any(suite.id == suite_id and incidents.issubset(suite.incidents()) for suite in SUITES)
+
+
 def find_suite(name: str) -> Suite:
     """Returns the suite of that name or id. Raises Refused if there is none, or if the catalogue has moved on."""
     suite = next((each for each in SUITES if name.strip().lower() in (each.name, each.id)), None)

@@ -14,7 +14,7 @@ from tests.support.model_server import completion, model_server, response
 from warroom import History, Refused
 from warroom.agents import play
 from warroom.agents.clients import LocalClient
-from warroom.agents.evaluation import citable, merging, suites, summary
+from warroom.agents.evaluation import citable, merging, report, suites, summary
 from warroom.agents.evaluation.plan import Plan
 from warroom.agents.evaluation.prices import parse_prices
 from warroom.agents.evaluation.results import Row, open_results, read_rows
@@ -120,6 +120,13 @@ def test_a_wrong_price_is_refused(text):
         parse_prices([text], ["a"])
 
 
+def test_a_later_run_can_price_the_folders_earlier_models(tmp_path):
+    saved(tmp_path, {}, row(agent="idle"), row(agent="llm=earlier", prompt_tokens=10**6))
+    line = ["eval", "--agents", "idle", "--tasks", "easy", "--seeds", "0", "--price", "earlier=2,8", "--out"]
+    assert CliRunner().invoke(app, [*line, str(tmp_path)]).exit_code == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["agents"]["llm=earlier"]["cost"] == 2
+
+
 def test_a_suite_is_held_out_and_frozen(tmp_path, monkeypatch):
     plan = Plan.of_suite("idle", "Core", "local", Options())
     assert (len(list(plan.episodes())), plan.settings()["suite"]) == (150, "core-1")
@@ -133,6 +140,8 @@ def test_a_suite_is_held_out_and_frozen(tmp_path, monkeypatch):
     citable.write(saved(tmp_path, {}), rows, plan.settings(), {})
     agents = json.loads((tmp_path / "summary.json").read_text())["agents"]
     assert [(agents[name]["graded"], agents[name]["complete"]) for name in "ab"] == [(150, True), (149, False)]
+
+    assert [", suite core-1" in report.render(some, plan.settings()) for some in (rows[:150], rows)] == [True, False]
 
     monkeypatch.setattr(suites, "CATALOGUE_VERSION", 3)
     with pytest.raises(Refused, match="catalogue version 2, not 3"):
@@ -150,6 +159,9 @@ def test_a_report_joins_folders_and_pairs_only_what_can_be_compared(tmp_path):
         f"a ({again})",
         f"a ({warmer})",
     ]
+
+    unplayed = saved(tmp_path / "5", {"agent a": {"t": 1}})
+    assert [each.agent for each in merging.merge([one, unplayed, warmer], tmp_path)[0]] == ["a", f"a ({warmer})"]
 
     old, out = shutil.copytree(OLD_FOLDER, tmp_path / "old"), tmp_path / "report"
     new = saved(tmp_path / "new", settings, row(task="easy_1", history="gone.json"))
