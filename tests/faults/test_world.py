@@ -79,4 +79,4 @@ def test_a_false_alarm_by_a_scanner_leaves_room_for_the_busiest_mix():
         env.reset()
         crowd = stack_of(env).crowd
         assert (crowd.mix.requests, len(crowd.bots)) == (MOST_REQUESTS, 1)
-        assert env.step("done").observation.grade.recovered
+        assert env.step("done")[0].grade.recovered
