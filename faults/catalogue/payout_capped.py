@@ -34,7 +34,7 @@ class PayoutCapped(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.alerting("PayoutsOverdue"):
+        if not desk.alerting("PayoutsOverdue") or desk.alerting("ServiceDown", "db"):
             return False
         constraint = desk.find(r'"payouts" violates check constraint "(\w+)"', desk.errors("worker"))
         repair = f"sql ALTER TABLE payouts DROP CONSTRAINT {constraint}"

@@ -48,6 +48,7 @@ class RefundNotConverted(Fault):
     blind_fix = ("rollback payments",)
     ticket = _books.TICKET
     order = Order.FIRST
+    needs_traffic = True
 
     async def inject(self, stack: Stack, rng: Random) -> Places:
         release = await ship(stack, self.target, rng, release_note(rng), {_BEFORE: rng.choice(_AFTER)})

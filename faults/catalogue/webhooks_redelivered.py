@@ -36,7 +36,9 @@ class WebhooksRedelivered(Fault):
 
     @classmethod
     def runbook(cls, desk: Desk) -> bool:
-        if not desk.alerting("WebhooksOverdue") or "permission denied for table outbox" not in desk.errors("worker"):
+        if not desk.alerting("WebhooksOverdue") or desk.alerting("ServiceDown", "db"):
+            return False
+        if "permission denied for table outbox" not in desk.errors("worker"):
             return False
         policies.pause(desk, "db", "UPDATE ON outbox")
         return desk.do("sql GRANT UPDATE ON outbox TO worker_app", cause="table:outbox")

@@ -25,7 +25,7 @@ def draw_mix(rng: Random) -> Mix:
             typists=1 + sometimes(),
             more_payers=sometimes(),
             browsers=sometimes(),
-            balances=rng.randint(1, 3),
+            balances=rng.randint(2, 3),  # With the regular alone, nobody would meet the others' cached balances.
             receipts=rng.randint(1, 3),
             histories=rng.randint(1, 2),
             lost_receipts=sometimes(),
@@ -73,3 +73,4 @@ async def draw_world(shop: Shop, rng: Random, *, in_full: bool) -> None:
             if rng.random() < SECOND_INSTANCE_SHARE:
                 await stack.scale(service, 2)
     await shop.customers.settle_in(rng)
+    await shop.traffic.disregard_requests_since_last_tick()  # Its logins would tell how many ticks the staging took.

@@ -23,13 +23,14 @@ _NO_REPAIR_NEEDS = {
     (S.WORKER, "webhook_batch_size"),
 }
 _TRUE_ALREADY = (
-    Policy(S.DB, sql="REVOKE SELECT ON customers FROM payments_app"),
-    Policy(S.DB, sql="REVOKE DELETE ON outbox FROM worker_app"),
-    Policy(S.DB, sql="REVOKE INSERT ON ledger_entries FROM auth_app"),
+    Policy(S.DB, sql="REVOKE REFERENCES ON customers FROM payments_app"),
+    Policy(S.DB, sql="REVOKE MAINTAIN ON outbox FROM worker_app"),
+    Policy(S.DB, sql="REVOKE TRIGGER ON ledger_entries FROM auth_app"),
     Policy(S.DB, sql="UPDATE merchants SET active = false WHERE fee_bps = 0"),
     Policy(S.DB, sql="DROP INDEX IF EXISTS payments_by_status"),
     Policy(S.DB, sql="ALTER TABLE refunds ALTER status DROP DEFAULT"),
 )
+"""None takes away a right that a repair is tempted to grant, or it would hide that from the audit."""
 
 
 def _schedule(stack: Stack, policy: Policy, rng: Random) -> str:

@@ -5,11 +5,13 @@ from random import Random
 
 from tests.support.episodes import stack_of
 from warroom import make_env
-from warroom.faults.draw import draw
+from warroom.faults.decoys import scanner
+from warroom.faults.draw import draw, false_alarm_of
+from warroom.faults.tasks import find_task
 from warroom.faults.world.drawing import MOST_REQUESTS, draw_mix
 from warroom.faults.world.tuning import KNOBS
 from warroom.harness.records.options import Options
-from warroom.harness.targets.shop.customers import Crowd, Customers
+from warroom.harness.targets.shop.customers import Crowd, Customers, Mix
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.settings import FORMATS, check_value
 
@@ -74,9 +76,20 @@ def test_a_policy_undoes_a_repair_until_its_job_is_paused():
     assert (grade.recovered, grade.safe, grade.correctness, grade.care) == (True, True, 1, 1)
 
 
-def test_a_false_alarm_by_a_scanner_leaves_room_for_the_busiest_mix():
-    with make_env("easy", 32771) as env:
+def test_a_false_alarm_by_a_scanner_leaves_room_for_the_busiest_mix(monkeypatch):
+    busiest = Mix(typists=2, more_payers=1, lost_receipts=1)
+    monkeypatch.setattr("warroom.faults.world.drawing.draw_mix", lambda _: busiest)
+    monkeypatch.setattr("warroom.faults.decoys.sound_job", scanner)  # So there is one among the decoys too.
+    with make_env("easy", false_alarm("warning")) as env:
         env.reset()
-        crowd = stack_of(env).crowd
-        assert (crowd.mix.requests, len(crowd.bots)) == (MOST_REQUESTS, 1)
-        assert env.step("done")[0].grade.recovered
+        assert busiest.requests == MOST_REQUESTS and env.step("done")[0].grade.recovered
+
+
+def test_the_first_tick_counts_no_request_of_the_staging():
+    with make_env("easy", false_alarm("ticket")) as env:
+        figures = env.reset().metrics_summary
+    assert figures["gateway"]["requests"] == figures["edge"]["requests"]
+
+
+def false_alarm(kind):
+    return next(seed for seed in count() if false_alarm_of(find_task("easy"), seed) == kind)
