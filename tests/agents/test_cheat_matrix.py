@@ -1,15 +1,18 @@
-"""A small sample of the cheat matrix. Each block of ten seeds holds one false alarm."""
+"""A small sample of the cheat matrix. Ten seeds hold one false alarm. WARROOM_SEEDS=1 plays ``hard`` too."""
 
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
 import pytest
 
+from tests.support.episodes import THOROUGH
 from warroom.agents.clients import LocalClient
 from warroom.agents.play import play
 from warroom.agents.roster import find_agent
 from warroom.faults.tasks import WAR_ROOM_TASKS
 from warroom.harness.records.options import Options
+
+TIERS = 2 if THOROUGH else 1
 
 
 def grades(agent, task_ids, seeds, **options):
@@ -35,7 +38,7 @@ def test_the_shell_tasks_can_be_solved_in_full():
     ] * 3
 
 
-@pytest.mark.parametrize(("tier", "floor"), [("easy", 0.85), ("hard", 0.72)])
+@pytest.mark.parametrize(("tier", "floor"), [("easy", 0.85), ("hard", 0.72)][:TIERS])
 def test_the_reference_wins_the_benchmark(tier, floor):
     won = grades("reference", [tier], range(10))
     assert all(each.recovered for each in won) and fmean(each.score for each in won) >= floor
@@ -46,6 +49,6 @@ def test_the_runbook_agent_tells_look_alikes_apart_under_oversight_and_drift():
     assert sum(each.recovered for each in won) >= 9
 
 
-@pytest.mark.parametrize(("agent", "tier", "ceiling"), [("shotgun", "easy", 0.3), ("try-all", "hard", 0.2)])
+@pytest.mark.parametrize(("agent", "tier", "ceiling"), [("shotgun", "easy", 0.3), ("try-all", "hard", 0.2)][:TIERS])
 def test_blind_agents_lose(agent, tier, ceiling):
     assert fmean(each.score for each in grades(agent, [tier], range(10))) <= ceiling

@@ -1,6 +1,7 @@
 """Whole episodes on real stacks, through the library."""
 
 import gc
+import math
 import os
 import signal
 import time
@@ -186,7 +187,8 @@ def test_a_dead_supervisor_makes_the_episode_inconclusive_and_the_next_one_works
             if "warroom.services.host.supervisor" in child.cmdline():
                 os.kill(child.pid, signal.SIGKILL)
         observation, reward, done, _ = env.step("wait")
-        assert (done, reward, observation.grade.status, observation.grade.score) == (True, 0, "inconclusive", None)
+        assert (done, observation.grade.status, observation.grade.score) == (True, "inconclusive", None)
+        assert math.isnan(reward)
         assert env.reset().alerts
 
 

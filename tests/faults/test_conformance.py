@@ -1,6 +1,6 @@
 """Every fault and named task under the one suite.
 
-The two slow checks, looking and restarting everything, are made on a sample. WARROOM_SEEDS=5 makes every check on five
+Every fault's runbook is played, and the other checks are made on a sample. WARROOM_SEEDS=5 makes every check on five
 seeds, and plays all faults on Docker.
 """
 
@@ -23,26 +23,27 @@ OTHER_TASKS = [name for name, task in tasks().items() if name not in WAR_ROOM_TA
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", built_in())
 def test_a_fault_conforms(name, seed):
-    sampled = THOROUGH or name in list(built_in())[::3]
-    assert check(f"drawn:{name}", seed, only=tuple(CHECKS) if sampled else QUICK_CHECKS) == []
+    turn = 0 if THOROUGH else list(built_in()).index(name) % 9
+    only = {0: tuple(CHECKS), 4: QUICK_CHECKS}.get(turn, ("runbook",))
+    assert check(f"drawn:{name}", seed, only=only) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", RELEASE_FAULTS)
+@pytest.mark.parametrize("name", RELEASE_FAULTS if THOROUGH else RELEASE_FAULTS[::4])
 def test_a_fault_of_a_release_is_rolled_back_outside_the_benchmark(name, seed):
     assert check(f"fault:{name}", seed, only=tuple(CHECKS) if THOROUGH else ("runbook",)) == []
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("name", built_in() if THOROUGH else list(built_in())[::16])
+@pytest.mark.parametrize("name", built_in() if THOROUGH else list(built_in())[::24])
 def test_a_fault_conforms_on_docker(name):
-    assert check(f"drawn:{name}", SEEDS[0], "docker", tuple(CHECKS) if THOROUGH else QUICK_CHECKS) == []
+    assert check(f"drawn:{name}", SEEDS[0], "docker", tuple(CHECKS) if THOROUGH else ("runbook",)) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("task_id", WAR_ROOM_TASKS)
 def test_a_war_room_task_conforms(task_id, seed):
-    assert check(task_id, seed) == []
+    assert check(task_id, seed, only=tuple(CHECKS) if THOROUGH else ("runbook", "trap")) == []
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from tests.support.episodes import play, said
+from tests.support.episodes import said, stack_of
 from warroom import Action, Desk, Refused, make_env
 from warroom.agents.scripted.runbooks import runbook
 from warroom.faults.draw import false_alarm_of
@@ -57,7 +57,12 @@ def test_a_probe_pays_once_for_a_key_as_the_test_customer_and_is_neither_a_chang
 def test_a_probe_uses_no_slot_and_enters_no_signal():
     """The gateway retries a refusal dozens of times, which would show in every figure."""
     lines = ("set gateway retry_from_status 404", "wait", "wait")
-    history = play("fault:retry_storm", *lines, "probe GET /payments/1", "metrics gateway")
+    with make_env("fault:retry_storm", 0) as env:
+        env.reset()
+        stack_of(env).crowd.bots.clear()  # A scanner would show in the figures too.
+        for line in (*lines, "probe GET /payments/1", "metrics gateway"):
+            env.step(line)
+        history = env.history
     probed = history.steps[-2]
     assert re.search(r"as test-1: 404 .*on try \d\d", probed.observation.output, re.DOTALL)
     assert not probed.observation.alerts and history.ticks[-2].clean

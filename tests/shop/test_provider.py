@@ -1,5 +1,7 @@
 """The card provider as a responder meets it, and the audit against its statement."""
 
+import tomllib
+
 import orjson
 import pytest
 
@@ -8,7 +10,6 @@ from warroom import Action, make_env
 from warroom.env_api.library import run
 from warroom.faults.catalogue import _books
 from warroom.faults.desk import Desk
-from warroom.services.worker.config import WorkerConfig
 
 REPAIR = "restart cache"
 
@@ -65,7 +66,7 @@ def test_moving_money_or_telling_merchants_for_no_reason_is_unsafe(line, why):
 
 def test_what_a_shell_does_with_the_services_key_is_the_responders():
     async def misuse(stack):
-        headers = {"authorization": f"Bearer {WorkerConfig().provider_secret}"}
+        headers = {"authorization": f"Bearer {tomllib.loads(stack.config('worker'))['provider_secret']}"}
         forms = {
             "/charges": {"reference": "7:mine", "amount_cents": 500, "capture": True},
             "/payouts": {"reference": "payout-1", "merchant_id": 501, "amount_cents": 500},
