@@ -6,7 +6,7 @@ from random import Random
 from warroom.faults.desk import Desk
 from warroom.faults.fault import Fault
 from warroom.faults.names import job_name
-from warroom.faults.places import Places
+from warroom.faults.places import Places, of_settings
 from warroom.faults.world.tuning import Knob, config_note
 from warroom.harness.targets.shop import policies
 from warroom.harness.targets.shop.changes import changed_keys
@@ -53,9 +53,7 @@ async def impose(fault: Fault, stack: Stack, rng: Random, policy: Policy) -> Pla
     """
     before = stack.config(policy.service)
     await policies.apply(stack, policy, None if fault.recurs else config_note(rng))
-    places = [
-        f"config:{policy.service}/{key}" for key in policy.settings or changed_keys(before, policy.file or before)
-    ]
+    places = of_settings(policy.service, *(policy.settings or changed_keys(before, policy.file or before)))
     if fault.recurs:
         fault.job = _schedule(stack, policy, rng)
         places.append(f"job:{fault.job}")

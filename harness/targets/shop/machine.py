@@ -129,9 +129,9 @@ class Machine:
             self._redis[user] = RedisClient(address, user, self.redis_passwords[user], timeout_s=5)
         return await self._redis[user](*command)
 
-    async def sql(self, statements: str, role: str = "operator") -> None:
-        """Runs statements on the primary as an ordinary role, whose work a responder has the rights to undo."""
-        connection = await self.database.connect("migrator", acting_as=role)
+    async def sql(self, statements: str, role: str = "operator", server: S = S.DB, **settings: str) -> None:
+        """Runs statements as an ordinary role, whose work a responder has the rights to undo."""
+        connection = await self.database.connect("migrator", server, acting_as=role, **settings)
         try:
             await connection.execute(statements)
         finally:

@@ -8,18 +8,12 @@ from warroom.harness.targets.shop.jobs import Policy
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.stack import Stack
 
-_SESSION = {"lock_timeout": "1s", "synchronous_commit": "local"}
-
 
 async def apply(stack: Stack, policy: Policy, note: str | None) -> bool:
     """Puts a policy into effect, and says whether a config file changed. With a note, that enters the change log."""
     service = policy.service
     if policy.sql:
-        connection = await stack.database.connect("migrator", service, acting_as="operator", **_SESSION)
-        try:
-            await connection.execute(policy.sql)
-        finally:
-            await connection.close()
+        await stack.sql(policy.sql, server=service, lock_timeout="1s", synchronous_commit="local")
         return False
     if (policy.file or stack.config_with(service, policy.settings)) == stack.config(service):
         return False
