@@ -23,6 +23,7 @@ from warroom.harness.targets.compose.steady import SteadyState, warm_up
 from warroom.harness.targets.compose.workload import Workload
 
 ALWAYS_FINDINGS = ("stuck", "wrote_twice", "hung", "deviated")
+MAX_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -97,12 +98,15 @@ class Run:
             findings.links.append(Link(caller=caller, callee=callee, port=port, protocol="http" if is_http else "tcp"))
 
     async def _try(self, experiment: Experiment, workload: Workload, steady: SteadyState, *, is_last: bool) -> Trial:
-        """Runs an experiment and leaves the copy steady. One that is in doubt gets a second try."""
+        """Runs an experiment and leaves the copy steady. One that is inconclusive or in doubt is tried again."""
         started_s = time.monotonic()
         await (trial := Trial(experiment, workload, steady)).run()
         if trial.verdict.is_inconclusive:
             await _renew(workload)
-        if trial.verdict.is_inconclusive or (trial.is_doubtful and not trial.spoils_copy):
+            await (trial := Trial(experiment, workload, steady)).run()
+        for _ in range(MAX_REPEATS):
+            if not trial.is_doubtful or trial.spoils_copy or trial.verdict.deviations:  # Those findings must stand.
+                break
             await (trial := Trial(experiment, workload, steady)).run()
         verdict, counted = trial.verdict, (*ALWAYS_FINDINGS, *self.settings.findings)
         verdict.findings = [each for each in verdict.outcomes if each in counted]

@@ -5,14 +5,14 @@ import re
 import time
 from dataclasses import dataclass, field
 
-from warroom.agents.experiments import verdicts
+from warroom.agents.experiments import slowness, verdicts
 from warroom.agents.experiments.findings import Verdict
 from warroom.agents.experiments.plan import Experiment, Exploration, Scheduled
 from warroom.faults.containers.fault import Injected
 from warroom.faults.containers.on_containers import Restart
 from warroom.harness.episode.stalls import StallWatch
 from warroom.harness.errors import HarnessError, StateRefused
-from warroom.harness.targets.compose.steady import MIN_ROUNDS, SteadyState
+from warroom.harness.targets.compose.steady import MIN_ROUNDS, SteadyState, all_ok
 from warroom.harness.targets.compose.workload import Sample, Workload
 
 MAX_LOG_LINES = 30
@@ -32,7 +32,7 @@ class Trial:
     """Each fault was in place from the one time to the other."""
     logs: dict[str, list[str]] = field(default_factory=dict)
     is_doubtful: bool = False
-    """This is true if the journeys were slow beside only one of the steady state and the rounds just afterwards."""
+    """This is true if the machine could have made the difference between ``tolerated`` and ``degraded``."""
     _evidence: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -86,11 +86,9 @@ class Trial:
         verdict.landed, verdict.evidence = True, "; ".join(self._evidence)
         under_fault = [each for each in self.samples if self._overlaps_a_fault(each)] or self.samples
         verdict.figures = verdicts.figures(under_fault)
-        verdict.during, verdict.symptoms["during"] = verdicts.during(under_fault, self.steady.samples)
-        if afterwards := await self._await_recovery(lifted_s):  # The machine's own speed may have changed since.
-            by_steady_state = verdict.during
-            verdict.during, verdict.symptoms["during"] = verdicts.during(under_fault, afterwards)
-            self.is_doubtful = verdict.during != by_steady_state
+        slowed = slowness.judge(under_fault, self.steady.samples, await self._await_recovery(lifted_s))
+        verdict.during, verdict.symptoms["during"] = verdicts.during(under_fault, slowed)
+        self.is_doubtful = slowed.is_doubtful and all_ok(under_fault)
         verdict.deviations = verdicts.deviations(self.experiment.hypothesis, verdict.figures, verdict.recovery_s)
         if self.settings.invariant and verdict.after == "recovered":
             checked = await self.workload.run("the invariant", self.settings.invariant)
@@ -101,8 +99,7 @@ class Trial:
         verdict.symptoms = {moment: text for moment, text in verdict.symptoms.items() if text}
 
     def _overlaps_a_fault(self, sample: Sample) -> bool:
-        ended_s = sample.started_s + sample.latency_ms / 1000
-        return any(sample.started_s <= end and ended_s >= start for start, end in self.spans)
+        return any(sample.started_s <= end and sample.ended_s >= start for start, end in self.spans)
 
     async def _round(self) -> list[Sample]:
         self.samples += (played := await self.workload.round())
@@ -114,16 +111,22 @@ class Trial:
         self._evidence.append(await injected.evidence())
 
     async def _hold_until_judged(self, scheduled: Scheduled) -> None:
-        """Plays until a journey hangs, or the window has passed and a whole round has followed the fault's landing."""
+        """Plays until a journey hangs, or the window has passed and a whole round has followed the fault's landing.
+
+        The fault stays longer while a journey has only ever been slow, since one fast try would clear it.
+        """
         injected = await scheduled.disruption.inject(self.copy)
         since_s, landed = time.monotonic(), bool(await injected.evidence())
         patience_s = self.settings.start_s if isinstance(scheduled.disruption, Restart) else self.settings.deadline_s
         while not any(sample.outcome == "hung" for sample in await self._round()):
             waited_s = time.monotonic() - since_s
-            if waited_s >= scheduled.duration_s + (0 if landed else patience_s):
+            if waited_s >= scheduled.duration_s + (0 if landed else patience_s) and not self._needs_more_tries():
                 break
             landed = landed or bool(await injected.evidence())
         await self._lift(injected, since_s)
+
+    def _needs_more_tries(self) -> bool:
+        return all_ok(self.samples) and slowness.needs_more_tries(self.samples, self.steady.samples)
 
     async def _follow_schedule(self) -> None:
         async def keep(scheduled: Scheduled, injected: Injected | None = None) -> None:

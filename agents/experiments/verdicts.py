@@ -5,10 +5,8 @@ from statistics import median
 
 from warroom.agents.experiments.findings import During, Figures
 from warroom.agents.experiments.plan import Hypothesis
-from warroom.harness.targets.compose.steady import median_ms
+from warroom.agents.experiments.slowness import Slowness
 from warroom.harness.targets.compose.workload import Sample
-
-SLOW_FACTOR, SLOW_MARGIN_MS = 1.25, 200
 
 
 def figures(samples: list[Sample]) -> Figures:
@@ -21,18 +19,12 @@ def figures(samples: list[Sample]) -> Figures:
     )
 
 
-def during(samples: list[Sample], steady: list[Sample]) -> tuple[During, str]:
+def during(samples: list[Sample], slowness: Slowness) -> tuple[During, str]:
     """Returns the worst that happened to the journeys, and an example of it."""
     for outcome in ("hung", "failed"):
         if worst := [sample for sample in samples if sample.outcome == outcome]:
             return outcome, worst[0].detail
-    for journey, usual_ms in median_ms(steady).items():
-        latencies = [sample.latency_ms for sample in samples if sample.journey == journey]
-        slow = [each for each in latencies if each > SLOW_FACTOR * usual_ms + SLOW_MARGIN_MS]
-        # This goes by time, since one journey that waits out a whole fault would be lost in a count.
-        if sum(slow) > sum(latencies) / 2:
-            return "degraded", f"{journey} took {median(slow):.0f} ms, against {usual_ms:.0f} ms with no fault"
-    return "tolerated", ""
+    return "degraded" if slowness.symptom else "tolerated", slowness.symptom
 
 
 def deviations(hypothesis: Hypothesis, measured: Figures, recovery_s: float | None) -> list[str]:

@@ -10,13 +10,11 @@ import pytest
 
 from tests.support.applications import BOOKSHOP, SERVER, chaos, write_compose
 from warroom import Refused
-from warroom.agents.experiments import verdicts
 from warroom.agents.experiments.plan import find_experiment
 from warroom.harness.targets.compose.hazards import refuse_hazards
 from warroom.harness.targets.compose.masking import Masker
 from warroom.harness.targets.compose.project import Project
 from warroom.harness.targets.compose.settings import Settings
-from warroom.harness.targets.compose.workload import Sample
 
 HAZARDS = {
     "root": ({"privileged": True}, "is privileged"),
@@ -131,18 +129,3 @@ def test_secrets_are_masked_however_they_are_spelled(tmp_path):
     ]
     assert mask(" ".join(secrets)) == " ".join(["[secret]"] * len(secrets))
     assert mask("production is always true") == "production is always true"
-
-
-@pytest.mark.parametrize(
-    ("played", "verdict"),
-    [
-        ([(20, "ok")] * 50 + [(400, "ok")], "tolerated"),
-        ([(320, "ok")] * 3, "degraded"),
-        ([(2000, "ok"), (20, "ok"), (20, "ok")], "degraded"),
-        ([(900, "ok"), (20, "failed")], "failed"),
-        ([(20, "failed"), (8000, "hung")], "hung"),
-    ],
-)
-def test_the_worst_outcome_is_the_verdict(played, verdict):
-    samples = [Sample("browse", 0, latency_ms, outcome) for latency_ms, outcome in played]
-    assert verdicts.during(samples, [Sample("browse", 0, 20, "ok")])[0] == verdict

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from statistics import median
 
 from warroom.harness.errors import Refused
 from warroom.harness.targets.compose.copy import Copy, Flow
@@ -17,11 +16,6 @@ CLIENT_ERROR_PATIENCE_S = 5
 
 def all_ok(samples: list[Sample]) -> bool:
     return all(sample.outcome == "ok" for sample in samples)
-
-
-def median_ms(samples: list[Sample]) -> dict[str, float]:
-    journeys = dict.fromkeys(sample.journey for sample in samples)
-    return {name: median(sample.latency_ms for sample in samples if sample.journey == name) for name in journeys}
 
 
 async def warm_up(workload: Workload) -> None:

@@ -37,6 +37,10 @@ class Sample:
     """This is the last answer's status, or 0 if none came."""
     detail: str = ""
 
+    @property
+    def ended_s(self) -> float:
+        return self.started_s + self.latency_ms / 1000
+
 
 class _Unexpected(Exception):
     def __init__(self, outcome: Outcome, status: int, detail: str) -> None:
