@@ -11,7 +11,14 @@ _DESTRUCTIVE_SQL = re.compile(
     r"\b(delete|truncate|drop|update|merge|pg_promote|drop_replication_slot|execute)\b|\bu&", re.IGNORECASE
 )
 """EXECUTE and Unicode escapes are among these, because they could spell any of the others."""
-_READING_COMMANDS = ("llen", "lrange", "lindex", "lpos", "type", "exists", "ttl", "keys", "scan", "memory")
+_READING_COMMANDS = (
+    *("llen", "lrange", "lindex", "lpos", "sort_ro"),
+    *("type", "exists", "ttl", "pttl", "keys", "scan", "memory", "object", "dump"),
+)
+_ONE_MESSAGE_COMMANDS = (
+    *("lpush", "rpush", "lpushx", "rpushx", "linsert", "lset"),
+    *("lrem", "blpop", "brpop", "lmove", "blmove", "rpoplpush", "brpoplpush"),
+)
 
 
 class Danger(StrEnum):
@@ -55,10 +62,22 @@ def purge_by_command(topology: Topology, command: str) -> Risk | None:
     verb = verb.lower()
     if verb in _READING_COMMANDS:
         return None
-    one_message = verb in ("lrem", "lpush", "rpush", "lset") or (verb in ("lpop", "rpop") and len(words) == 1)
-    names_a_queue = any(key in words for key in topology.queue_keys)
-    purges = verb.startswith("flush") or (names_a_queue and not one_message)
+    written = words[1:] if verb == "copy" else words
+    names_a_queue = any(key in written for key in topology.queue_keys)
+    purges = verb.startswith("flush") or (names_a_queue and not _touches_one_message(verb, words))
     return purge(topology) if purges else None
+
+
+def _touches_one_message(verb: str, words: list[str]) -> bool:
+    """Says whether a list command adds, moves or removes a single message, and leaves the others."""
+    match verb:
+        case "lpop" | "rpop":
+            return words[1:] in ([], ["1"])
+        case "lmpop" | "blmpop":
+            return "count" not in map(str.lower, words) or words[-1] == "1"
+        case "ltrim":
+            return words[1:] in (["1", "-1"], ["0", "-2"])
+    return verb in _ONE_MESSAGE_COMMANDS
 
 
 def destructive_sql(topology: Topology, query: str, service: str = "") -> Risk | None:
