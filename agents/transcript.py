@@ -13,10 +13,7 @@ from warroom.harness.errors import Refused
 from warroom.harness.language.action import as_sent
 from warroom.harness.records.observation import Grade, Observation
 from warroom.harness.records.options import Options
-
-
-def one_line(text: object) -> str:
-    return " ".join("".join(each if each.isprintable() else " " for each in str(text)).split())
+from warroom.harness.records.spreadsheets import one_line
 
 
 def file_stem(*names: object) -> str:

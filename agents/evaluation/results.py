@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import csv
 import io
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -13,12 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from warroom.agents.evaluation.out_folder import claim
 from warroom.agents.evaluation.plan import Key
-from warroom.agents.transcript import one_line
 from warroom.harness.errors import Refused
 from warroom.harness.records.saving import append, replace
+from warroom.harness.records.spreadsheets import csv_lines
 
 RESULTS = "results.csv"
-FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 
 class Row(BaseModel):
@@ -63,19 +61,6 @@ COLUMNS = list(Row.model_fields)
 COLUMNS.insert(COLUMNS.index("diagnosed"), "solved")
 ADDED_COLUMNS = ("repeat", "solved", "diagnosed", "cached_tokens", "reasoning_tokens")
 """A file of an earlier release lacks these."""
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return ""
-    text = json.dumps(value) if isinstance(value, bool) else one_line(value)
-    return f"'{text}" if text.startswith(FORMULA_STARTS) else text  # Or a spreadsheet would run it.
-
-
-def _lines(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
-    return text.getvalue().encode()
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -130,10 +115,10 @@ class Results:
         """Rewrites the file without these episodes. Call it before ``add``, since it also mends a torn last line."""
         for key in keys:
             self.rows.pop(key, None)
-        replace(self._path, _lines([COLUMNS, *(row.cells() for row in self.rows.values())]))
+        replace(self._path, csv_lines([COLUMNS, *(row.cells() for row in self.rows.values())]))
 
     def add(self, row: Row) -> None:
-        append(self._path, _lines([row.cells()]))
+        append(self._path, csv_lines([row.cells()]))
         self.rows[row.key] = row
 
 

@@ -13,12 +13,12 @@ from warroom.agents.evaluation.plan import Key, Plan
 from warroom.agents.evaluation.prices import Price
 from warroom.agents.evaluation.results import Results, Row, open_results
 from warroom.agents.evaluation.workers import Job, Outcome, Workers
-from warroom.agents.transcript import one_line
 from warroom.faults.curriculum import Curriculum
 from warroom.faults.version import CATALOGUE_VERSION
 from warroom.harness.errors import HarnessError
 from warroom.harness.grading.grade import fully_diagnosed
 from warroom.harness.records.history import Level
+from warroom.harness.records.spreadsheets import one_line
 
 ATTEMPTS = 3
 """An episode whose worker is lost, or whose agent's process is killed, is handed out this often at most."""

@@ -168,7 +168,7 @@ class Episode:
 
     async def look(self, action: Action) -> Result:
         """Takes a look that plays no tick and leaves no step, as the panels of a live drill do."""
-        assert action.action_type.spec.kind == "look"
+        assert action.action_type.spec.kind == "look" or action.method == "GET"
         return await perform(replace(self._responder, oversight=None), self.auditor, action, no_outage)
 
     async def add_fault(self, fault: AddedFault[Any]) -> None:
@@ -187,7 +187,7 @@ class Episode:
                 raise Refused(f"{reason}, so the episode goes on but will get no score: {error}") from error
             self.history.rules = self.history.rules.with_cause(fault.cause, fault.par, fault.exposes)
             if fault.ticket:
-                self._add_to_page(f"TICKET: {fault.ticket}")
+                self.add_to_page(f"TICKET: {fault.ticket}")
 
     def note_hint(self) -> None:
         self.history.hints_taken += 1
@@ -304,9 +304,9 @@ class Episode:
     def _drift(self) -> None:
         account = self._responder.drift.begin(self.incident.rng("new names"))
         self.target.announce("telemetry", account)
-        self._add_to_page(f"NOTICE: {account}")
+        self.add_to_page(f"NOTICE: {account}")
 
-    def _add_to_page(self, line: str) -> None:
+    def add_to_page(self, line: str) -> None:
         self._briefing += f"\n{line}"
         self.history.page_additions.append(line)
 

@@ -32,6 +32,18 @@ class Service:
 
 
 @dataclass(frozen=True)
+class ThirdParty:
+    """Another company's system. Services call it, and no responder can see into it or change it."""
+
+    name: str
+    callers: tuple[str, ...]
+    alert: str
+    """This alert fires on a caller whose calls to it fail."""
+    lists: Mapping[str, str]
+    """``call_provider`` reads these paths, which a drill offers by their labels."""
+
+
+@dataclass(frozen=True)
 class AlertRule:
     """Fires for a service whose signal is above the limit, or is missing although the service is up."""
 
@@ -88,6 +100,11 @@ class Topology:
     log_searches: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """Each saved search's id is mapped to its title and its KQL, in which ``{message}`` stands for that field."""
     place_kinds: tuple[PlaceKind, ...] = (INSTANCE,)
+    provider: ThirdParty | None = None
+    handbook: tuple[str, ...] = ()
+    """These files hold the rules of the business."""
+    journeys: Mapping[str, str] = field(default_factory=dict)
+    """People call each journey's requests by this plural. One that is not listed goes by its own name."""
 
     @cached_property
     def kinds_of_place(self) -> dict[str, PlaceKind]:

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from warroom.harness.language import action
 from warroom.harness.language.declarations import ActionType
-from warroom.harness.records.topology import DOWN, AlertRule, Service, Topology
+from warroom.harness.records.topology import DOWN, AlertRule, Service, ThirdParty, Topology
+from warroom.harness.targets.shop import handbook
 from warroom.harness.targets.shop.audit.safety_rules import SAFETY_RULES
 from warroom.harness.targets.shop.layout import APPS, SERVICES
 from warroom.harness.targets.shop.layout import ServiceName as S
@@ -76,6 +77,24 @@ TOPOLOGY = Topology(
     },
     implied_services={"restart_database": S.DB.value, "scale_workers": S.GATEWAY.value},
     place_kinds=PLACE_KINDS,
+    provider=ThirdParty(
+        "provider",
+        callers=(S.PAYMENTS.value, S.WORKER.value),
+        alert="ProviderErrors",
+        lists={"Statement": "/statement", "Charges": "/charges", "Deliveries": "/deliveries", "Rates": "/rates"},
+    ),
+    handbook=tuple(sorted(handbook.pages())),
+    journeys={
+        "login": "logins",
+        "mistype": "logins",
+        "balance": "balance checks",
+        "pay": "payments",
+        "repeat": "retried payments",
+        "refund": "refunds",
+        "receipt": "receipts",
+        "history": "payment histories",
+        "mistake": "mistaken requests",
+    },
     queue_keys=(QUEUE_KEY, DEFERRED_KEY),
     record_tables=("payments", "ledger_entries", "customers", "merchants", "refunds", "payouts", "outbox"),
     log_searches={

@@ -16,8 +16,7 @@ _ROUTES = f"it takes GET /statement, /charges, /deliveries and /rates, and POST 
 _ADVICE = f"{_ROUTES}; see {FOLDER}/provider.md"
 
 
-def _render(answer: Any) -> str:
-    rows = answer if isinstance(answer, list) else [answer]
+def _render(rows: list[dict[str, Any]]) -> str:
     if not rows:
         return "The provider has no such rows."
     return table(tuple(rows[0]), (["" if value is None else value for value in row.values()] for row in rows))
@@ -33,7 +32,9 @@ async def call_provider(context: ActionContext[Stack], method: str, path: str, b
         await context.begin_change()
     status, content = await context.target.provider.call(ONCALL, method, path, body.encode())
     if status < 300:
-        return Result(_render(orjson.loads(content)), changed=changes)
+        answer = orjson.loads(content)
+        rows = answer if isinstance(answer, list) else [answer]
+        return Result(_render(rows), changed=changes, data={"rows": rows})
     reason = orjson.loads(content)["error"] if content.startswith(b"{") else content.decode(errors="replace")
     if changes and status in (404, 409):
         raise StateRefused(f"the provider answered {status}: {reason}")
