@@ -61,6 +61,8 @@ def main(folder: Path, repeats: int, out: Path, arguments: list[str]) -> None:
             f"{sum(cost > usual_s / 2 for cost in costs)} over half of down and up",
             flush=True,
         )
+        over = (f"{each.id} {cost:.1f}" for each, cost in zip(experiments, costs, strict=True) if cost > usual_s / 2)
+        print(f"  over half, in seconds: {', '.join(over) or 'none'}", flush=True)
         for each in experiments:
             verdicts.setdefault(each.id, []).append(summary(each))
     differing = {name: each for name, each in verdicts.items() if len(set(each)) > 1 or len(each) < repeats}

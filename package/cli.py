@@ -365,11 +365,13 @@ def chaos(
 ) -> None:
     """Try every fault on a copy of your own compose application. Exits with 1 if something new breaks."""
     import asyncio
+    import signal
 
     from warroom.agents.experiments.report import REPORT
     from warroom.agents.experiments.run import Arguments, Run
 
     arguments = Arguments(out, files or (), get or (), config, experiment or (), baseline)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A job that CI ends still gets its report.
     findings = asyncio.run(Run(arguments).play())
     verdicts = findings.experiments
     print(

@@ -13,13 +13,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from warroom.agents.experiments import report, verdicts
 from warroom.agents.experiments.findings import Findings, Link
 from warroom.agents.experiments.plan import Experiment, explore, find_experiment
+from warroom.agents.experiments.renewal import renew_after
 from warroom.agents.experiments.trial import Trial
 from warroom.agents.experiments.untested import untested
-from warroom.harness.errors import HarnessError, Refused
+from warroom.harness.errors import Refused
 from warroom.harness.targets.compose.copy import Copy
 from warroom.harness.targets.compose.project import Project
 from warroom.harness.targets.compose.settings import Settings
-from warroom.harness.targets.compose.steady import SteadyState, warm_up
+from warroom.harness.targets.compose.steady import SteadyState
 from warroom.harness.targets.compose.workload import Workload
 
 ALWAYS_FINDINGS = ("stuck", "wrote_twice", "hung", "deviated")
@@ -102,7 +103,7 @@ class Run:
         started_s = time.monotonic()
         await (trial := Trial(experiment, workload, steady)).run()
         if trial.verdict.is_inconclusive:
-            await _renew(workload)
+            await renew_after(trial)
             await (trial := Trial(experiment, workload, steady)).run()
         for _ in range(MAX_REPEATS):
             if not trial.is_doubtful or trial.spoils_copy or trial.verdict.deviations:  # Those findings must stand.
@@ -116,14 +117,6 @@ class Run:
         self._trials.append(trial)
         self.findings.experiments.append(verdict)
         if trial.spoils_copy and not is_last:
-            await _renew(workload)
+            await renew_after(trial)
         verdict.took_s = round(time.monotonic() - started_s, 2)
         return trial
-
-
-async def _renew(workload: Workload) -> None:
-    try:
-        await workload.copy.renew()
-        await warm_up(workload)
-    except Refused as error:  # It came up before, so this is no mistake of the user's.
-        raise HarnessError(f"the copy could not be renewed: {error}") from None

@@ -12,7 +12,7 @@ from warroom.faults.containers.fault import Injected
 from warroom.faults.containers.on_containers import Restart
 from warroom.harness.episode.stalls import StallWatch
 from warroom.harness.errors import HarnessError, StateRefused
-from warroom.harness.targets.compose.steady import MIN_ROUNDS, SteadyState, all_ok
+from warroom.harness.targets.compose.steady import SteadyState, all_ok
 from warroom.harness.targets.compose.workload import Sample, Workload
 
 MAX_LOG_LINES = 30
@@ -55,10 +55,14 @@ class Trial:
         )
 
     @property
+    def command_hung(self) -> bool:
+        """Says whether the test command may still be running in a container."""
+        return bool(self.settings.command) and self.verdict.during == "hung"
+
+    @property
     def spoils_copy(self) -> bool:
         """Says whether something of this experiment could be left to cause a finding in the next."""
-        command_hung = self.settings.command and self.verdict.during == "hung"
-        return bool(self.verdict.after != "recovered" or self.verdict.invariant == "broken" or command_hung)
+        return self.verdict.after != "recovered" or self.verdict.invariant == "broken" or self.command_hung
 
     async def run(self) -> None:
         stalls, verdict = StallWatch(), self.verdict
@@ -149,27 +153,16 @@ class Trial:
                 timer.cancel()
 
     async def _await_recovery(self, lifted_s: float) -> list[Sample]:
-        """Plays until several rounds in a row pass, and every container runs and listens as it did.
-
-        Returns those rounds' samples, or none if the application is stuck.
-        """
+        """Returns the samples of the rounds that show the recovery, or none if the application is stuck."""
         verdict, allowed_s = self.verdict, max(self.settings.recovery_s, self.experiment.hypothesis.recovery_s or 0)
         if any(each.disruption.fault in ("kill", "restart", "memory") for each in self.experiment.faults):
             allowed_s += self.copy.start_s
-        needed = 1 if self.settings.command else MIN_ROUNDS
-        passed, last_problem_s = 0, lifted_s
-        while passed < needed:
-            problem = next((each.detail for each in await self._round() if each.outcome != "ok"), "")
-            if not problem and passed == needed - 1:
-                problem = await self.steady.missing(self.copy)
-            if not problem:
-                passed += 1
-                continue
-            passed, last_problem_s = 0, time.monotonic()
-            if last_problem_s - lifted_s > allowed_s:
-                verdict.after = "stuck"
-                verdict.symptoms["after"] = f"{last_problem_s - lifted_s:.0f} s after the fault, {problem}"
-                return []
+        last_problem_s, problem = await self.steady.await_return(self.copy, self._round, lifted_s + allowed_s)
+        last_problem_s = max(last_problem_s, lifted_s)
+        if problem:
+            verdict.after = "stuck"
+            verdict.symptoms["after"] = f"{last_problem_s - lifted_s:.0f} s after the fault, {problem}"
+            return []
         verdict.after, verdict.recovery_s = "recovered", round(last_problem_s - lifted_s, 1)
         return [each for each in self.samples if each.started_s > last_problem_s]
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 
-from tests.support.applications import BOOKSHOP, SERVER, chaos, write_compose
+from tests.support.applications import BOOKSHOP, PYTHON, SERVER, chaos, write_compose
 
 pytestmark = pytest.mark.docker
 TOKEN = "a-token-that-the-ledger-logs"
@@ -63,3 +63,28 @@ def test_an_exploration_needs_only_a_request(tmp_path):
     assert [each["fault"] for each in experiments] == ["kill", "restart", "pause", "cpu", "memory"]
     assert [each["during"] for each in experiments[:3]] == ["failed", "failed", "degraded"]
     assert all(each["landed"] and each["after"] == "recovered" for each in experiments)
+
+
+GIVES_UP_FOR_GOOD = """
+import pathlib, urllib.request, serving
+def handle(path, body):
+    if (mark := pathlib.Path("/data/gave-up")).exists():
+        return 500, {}
+    try:
+        return urllib.request.urlopen("http://api:8000/").status, {}
+    except OSError as error:
+        if "refused" not in str(error):  # The API may still be starting.
+            mark.touch()
+        raise
+serving.serve(handle)
+"""
+
+
+def test_damage_that_outlasts_a_restart_does_not_reach_the_next_experiment(tmp_path):
+    web = PYTHON | {"command": ["python", "-c", GIVES_UP_FOR_GOOD], "working_dir": "/app"}
+    web |= {"volumes": [f"{BOOKSHOP / 'app'}:/app:ro", "data:/data"]}
+    write_compose(tmp_path, services={"web": web, "api": SERVER}, volumes={"data": {}})
+    (tmp_path / "warroom.yaml").write_text("{window_s: 0.2, recovery_s: 0.5, journeys: {page: ['web:8000/']}}")
+    done = chaos(tmp_path, "--experiment", "reset-web-api", "--experiment", "memory-api", "--out", "report")
+    experiments = json.loads((tmp_path / "report/findings.json").read_text())["experiments"]
+    assert [each["after"] for each in experiments] == ["stuck", "recovered"], done.stderr

@@ -136,7 +136,7 @@ def test_an_application_that_does_not_start_is_explained(tmp_path):
         asyncio.run(play())
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_nothing_is_left_of_a_run_that_is_ended(tmp_path, ending):
     write_compose(tmp_path, services={"web": SERVER | {"volumes": ["data:/data"]}}, volumes={"data": {}})
     (tmp_path / "warroom.yaml").write_text("command: echo $$ > pid; exec sleep 100")
@@ -151,6 +151,6 @@ def test_nothing_is_left_of_a_run_that_is_ended(tmp_path, ending):
         os.killpg(run.pid, ending)
     while ending == signal.SIGKILL and folder.exists():
         time.sleep(0.1)
-    assert run.returncode == (130 if ending == signal.SIGINT else -9)
+    assert run.returncode == (-9 if ending == signal.SIGKILL else 130)
     assert remains_of(folder.name) == [] and not folder.exists()
     assert not users_command.is_running() or users_command.status() == psutil.STATUS_ZOMBIE

@@ -33,10 +33,13 @@ HAZARDS = {
 
 @pytest.mark.docker
 def test_each_hazard_is_refused_with_its_service(tmp_path):
-    (tmp_path / "sockets").mkdir()
-    os.mknod(tmp_path / "sockets/database", stat.S_IFSOCK)
+    (tmp_path / "sockets/deep").mkdir(parents=True)
+    os.mknod(tmp_path / "sockets/deep/database", stat.S_IFSOCK)
+    (tmp_path / "run").mkdir()
+    os.mknod(tmp_path / "run/socket-of-a-folder-that-is-copied", stat.S_IFSOCK)
+    harmless = SERVER | {"volumes": ["./run:/written", "./run:/read:ro"]}
     folder = {"driver_opts": {"type": "none", "o": "bind", "device": str(tmp_path)}}
-    services = {name: SERVER | fields for name, (fields, _) in HAZARDS.items()} | {"harmless": SERVER}
+    services = {name: SERVER | fields for name, (fields, _) in HAZARDS.items()} | {"harmless": harmless}
     volumes = {"theirs": {"external": True}, "folder": folder}
     write_compose(tmp_path, services=services, volumes=volumes, networks={"shared": {"external": True}})
     with pytest.raises(Refused) as refusal:
@@ -113,6 +116,8 @@ def test_secrets_are_masked_however_they_are_spelled(tmp_path):
     environment = {"DB_PASSWORD": 'p@ss "$$1', "URL": "redis://:in%2Burl@cache", "STRIPE": "sk_4eC39HqLyjWDarjtT1"}
     services = {"web": {"environment": environment | {"MODE": "production", "AUTH": "true"}}}
     services["cache"] = {"command": ["redis-server", "--requirepass", "in-a-command", "--appendonly", "always"]}
+    services["cache"]["entrypoint"] = ["start", "--token=in-an-entrypoint"]
+    services["cache"]["healthcheck"] = {"test": ["CMD-SHELL", "check --password in-a-check"]}
     mask = Masker(Project(tmp_path, {"services": services, "secrets": {"s": {"file": f"{tmp_path}/password.txt"}}}))
     mask.captured("token", "from-an-answer")
     mask.captured("mode", "production")
@@ -125,6 +130,8 @@ def test_secrets_are_masked_however_they_are_spelled(tmp_path):
         "sk_4eC39HqLyjWDarjtT1",
         "from-a-file",
         "in-a-command",
+        "in-an-entrypoint",
+        "in-a-check",
         "from-an-answer",
     ]
     assert mask(" ".join(secrets)) == " ".join(["[secret]"] * len(secrets))

@@ -86,15 +86,19 @@ class Copy:
         self._published = {at: int(bound[f"{port}/tcp"][0]["HostPort"]) for at, port in self.rewrite.door_ports.items()}
         await self.refresh()
         await self._watch()
+        await self._copy_files()
+        await self.compose("create", "--no-build", "--no-recreate")  # This pulls, which is no part of the start.
         await self._bring_up()
 
     async def renew(self) -> None:
         """Replaces the application's containers, volumes and files by new ones, and lifts every fault."""
-        await self.refresh()
-        await asyncio.gather(*(engine.call(engine.remove, each.id) for each in self.containers))
+        # One that a test command left with ``docker compose run`` goes too, or its volumes could not.
+        ours = [each for each in await containers_of(self.name) if each.service not in self.rewrite.sidecars]
+        await asyncio.gather(*(engine.call(engine.remove, each.id) for each in ours))
         volumes = await engine.call(engine.api().volumes, {"label": f"{PROJECT}={self.name}"})
         await asyncio.gather(*(engine.call(engine.api().remove_volume, v["Name"]) for v in volumes["Volumes"] or []))
         await asyncio.gather(*(self.ask(service, lift=ALL) for service in self.project.networked))
+        await self._copy_files()
         await self._bring_up()
 
     async def close(self) -> None:
@@ -120,8 +124,6 @@ class Copy:
             raise Refused(f"docker compose {arguments[0]} failed on the copy: {output[-800:]}{await self.troubles()}")
 
     async def _bring_up(self) -> None:
-        await self._copy_files()
-        await self.compose("create", "--no-build", "--no-recreate")  # This pulls, which is no part of the start.
         started = time.monotonic()
         await self.compose("up", "--detach", "--no-build", "--no-recreate")
         while True:

@@ -1,13 +1,17 @@
 """Finds what would let a copy reach the machine, or the user's own containers and data."""
 
+import contextlib
 import os
+import stat
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from warroom.harness.errors import Refused
 from warroom.harness.targets.compose.project import Project, Spec
 
 MAX_COPIED_BYTES = 2 * 2**30
+MAX_SEARCHED_FILES = 200_000
 MACHINE_WIDE_CAPABILITIES = {
     *("ALL", "BPF", "DAC_READ_SEARCH", "MAC_ADMIN", "MAC_OVERRIDE"),
     *("SYS_ADMIN", "SYS_BOOT", "SYS_MODULE", "SYS_RAWIO", "SYS_TIME"),
@@ -79,14 +83,25 @@ def _of_bind(project: Project, mount: Spec) -> str | None:
         return f"mounts the Docker socket ({mount['source']})"
     if source.exists() and not (source.is_dir() or source.is_file()):
         return f"mounts the socket or device {source}"
-    if mount.get("read_only"):  # It is not copied, and a socket can be used through a read-only mount.
-        if socket := next((path for path in source.glob("*") if path.is_socket()), None):
+    if mount.get("read_only"):  # A socket can be used through such a mount, unless it leads into a copied folder.
+        copied = [project.bind_source(each) for _, each in project.mounts("bind") if not each.get("read_only")]
+        if not any(map(source.is_relative_to, copied)) and (socket := _socket_in(source)):
             return f"mounts the socket {socket}"
     else:
         if any(source == Path(each) or source.is_relative_to(each) for each in KERNEL_FOLDERS):
             return f"may write to {source}"
         if _is_larger(source, MAX_COPIED_BYTES):
             return f"may write to {source}, which is too large to copy (over {MAX_COPIED_BYTES >> 30} GB)"
+    return None
+
+
+def _socket_in(source: Path) -> str | None:
+    """Returns a socket at any depth of a folder. A link to one is harmless, since it is followed in the container."""
+    files = (os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names)
+    for file in islice(files, MAX_SEARCHED_FILES):
+        with contextlib.suppress(OSError):
+            if stat.S_ISSOCK(os.lstat(file).st_mode):
+                return file
     return None
 
 

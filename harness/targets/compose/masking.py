@@ -40,7 +40,8 @@ class Masker:
         for service in project.services.values():
             for name, value in (service.get("environment", {}) | service.get("build", {}).get("args", {})).items():
                 self.consider(name, unescaped(value or ""))
-            words = unescaped(" ".join(service.get("command") or []))
+            programs = (service.get("entrypoint"), service.get("command"), service.get("healthcheck", {}).get("test"))
+            words = unescaped(" ".join(word for program in programs for word in program or []))
             for flag, value in re.findall(r"""(--[\w.-]+)[= ]+["']?([^\s"'-][^\s"']*)""", words):
                 if SECRET_FLAG.search(flag):
                     self.add(value)

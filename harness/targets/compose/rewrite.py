@@ -117,7 +117,8 @@ class Rewrite:
             "read_only": True,
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
-            "sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
+            # The door is on every network and on one that leads out, so it must not act as a router.
+            "sysctls": {"net.ipv4.ip_unprivileged_port_start": "0", "net.ipv4.ip_forward": "0"},
         }
 
     def _proxy(self, service: str) -> Spec:

@@ -1,6 +1,7 @@
 """How a copy behaves when nothing is wrong, and whether it has come back to that."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from warroom.harness.errors import Refused
@@ -91,6 +92,27 @@ class SteadyState:
         """Returns the TCP ports on which the service was called, by the workload or by another service."""
         called = [(flow.callee, flow.port) for flow in self.flows if flow.protocol != "udp"]
         return {port for callee, port in (*called, *settings.entries) if callee == service}
+
+    async def await_return(
+        self, copy: Copy, play_round: Callable[[], Awaitable[list[Sample]]], give_up_at_s: float
+    ) -> tuple[float, str]:
+        """Plays until several rounds in a row pass, and every container runs and listens as it did.
+
+        Returns the time of the last problem, which is 0 if there was none, and that problem if it outlasted the wait.
+        """
+        needed = 1 if copy.settings.command else MIN_ROUNDS
+        passed, last_problem_s = 0, 0.0
+        while passed < needed:
+            problem = next((each.detail for each in await play_round() if each.outcome != "ok"), "")
+            if not problem and passed == needed - 1:
+                problem = await self.missing(copy)
+            if not problem:
+                passed += 1
+                continue
+            passed, last_problem_s = 0, time.monotonic()
+            if last_problem_s > give_up_at_s:
+                return last_problem_s, problem
+        return last_problem_s, ""
 
     async def missing(self, copy: Copy) -> str:
         """Names a container that does not run or listen as it did, which the workload alone may not notice."""

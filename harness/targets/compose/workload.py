@@ -60,6 +60,8 @@ class Workload:
                         raise Refused(f"the request {step} needs the environment variable {name}")
                     self._variables[blank] = os.environ[name]
                     copy.mask.add(os.environ[name])
+        # A journey of --get is named by its address, which may hold a secret.
+        self._shown = {name: copy.mask(name) for name in self.settings.journeys}
         # A certificate cannot be valid for the copy's port on loopback.
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
@@ -70,7 +72,7 @@ class Workload:
         async def play_all() -> list[Sample]:
             samples = []
             for name, steps in self.settings.journeys.items():
-                samples.append(await self._journey(name, steps))
+                samples.append(await self._journey(self._shown[name], steps))
                 if samples[-1].outcome == "hung":
                     break
             return samples
