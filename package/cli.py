@@ -342,6 +342,8 @@ def drill(
     task: Annotated[str | None, Argument(help=f"{TASK_HELP} Default: a surprise.")] = None,
     seed: Seed = None,
     live: Annotated[bool, Option("--live/--steps", help="Time passes by the clock, or only when you act.")] = True,
+    family: Annotated[str | None, Option(help="In place of a task: any one fault of this family.")] = None,
+    name: Annotated[str, Option(envvar="WARROOM_NAME", help="Whose progress the drill counts towards.")] = "Responder",
     runtime: Runtime = RuntimeName.LOCAL,
     target: TargetFile = None,
 ) -> None:
@@ -349,7 +351,24 @@ def drill(
     from warroom.env_api.drills.terminal import drill
     from warroom.env_api.library import application_at
 
-    drill(application_at(target), task, seed, live, runtime.value)
+    drill(application_at(target), task, family, seed, live, name, runtime.value)
+
+
+@app.command()
+def progress(
+    name: Annotated[str | None, Argument(help="One person, in full. Default: everyone.")] = None,
+    as_csv: Annotated[bool, Option("--csv", help="Print a row for each drill of each person.")] = False,
+    as_json: AsJson = False,
+    url: Annotated[str, Option(envvar="WARROOM_URL", help="The server that a link opens.")] = "http://localhost:7860",
+) -> None:
+    """Show who has practised what in drills, how fast they recover, and what to practise next."""
+    from warroom.env_api.drills.progress_text import show
+    from warroom.faults.shop import SHOP
+
+    if as_csv and as_json:
+        raise Refused("give --csv or --json, not both")
+    for problem in show(SHOP, name, "csv" if as_csv else "json" if as_json else "table", url):
+        complain(problem)
 
 
 @app.command()

@@ -23,35 +23,45 @@ ENTRY_LINES_AMONG_ALL = 3
 
 
 class Look(BaseModel):
-    panel: Literal["logs", "traces", "changes", "diff"]
+    panel: Literal["logs", "traces", "changes", "diff", "provider", "handbook"]
     service: str | None = Field(None, max_length=100)
     level: LogLevel = "info"
     text: str = Field("", max_length=200)
     trace_id: str = Field("", pattern=r"^([0-9a-fA-F]{32})?$")
     version: str = Field("", max_length=50)
+    path: str = Field("", max_length=500)
 
-    def action(self, episode: Episode) -> Action:
-        """Returns the action that shows the same as this look, which is what a step-by-step drill pays for."""
+    def fields(self) -> dict[str, str]:
+        """Returns the fields of the action that shows the same as this look."""
         action_type, *names = {
             "logs": (ActionType.QUERY_LOGS, "service", "level", "text"),
             "traces": (ActionType.TRACE_REQUEST, "service", "trace_id"),
             "changes": (ActionType.LIST_CHANGES, "service"),
             "diff": (ActionType.LIST_CHANGES, "service", "version"),
+            "provider": (ActionType.CALL_PROVIDER, "method", "path"),
+            "handbook": (ActionType.READ_FILE, "path"),
         }[self.panel]
-        return episode.action_model.parse(
-            {"action_type": action_type} | {name: getattr(self, name) or None for name in names}
-        )
+        given = self.model_dump() | {"method": "GET"}
+        return {"action_type": str(action_type)} | {name: given[name] for name in names if given[name]}
+
+    def action(self, episode: Episode) -> Action:
+        """Returns that action, which is what a step-by-step drill pays for."""
+        if self.panel == "handbook" and self.path not in episode.target.topology.handbook:
+            raise Refused(f"the handbook has no page {self.path[:50]!r}")
+        return episode.action_model.parse(self.fields())
 
 
 async def free_look(episode: Episode, look: Look) -> Panel:
     """Fills a panel of a live drill, with no tick and no step. Logs and traces reach further back than an action's."""
     target = episode.target
-    if look.panel in ("changes", "diff"):
+    if look.panel not in ("logs", "traces"):
         action = look.action(episode)
         result = await episode.look(action)
         if result.error:
             raise Refused(result.error)
-        return _changes_or_diff(episode, action, result)
+        panel = panel_of(episode, action, result)
+        assert panel
+        return panel
     if look.service and look.service not in target.topology.by_name:
         raise Refused(f"unknown service {look.service!r}; choose from: {', '.join(target.topology.by_name)}")
     try:
@@ -70,6 +80,10 @@ def panel_of(episode: Episode, action: Action, result: Result) -> Panel | None:
             return {"panel": "traces", "trace": _trace(episode.target, trace_id) if trace_id else None}
         case ActionType.LIST_CHANGES:
             return _changes_or_diff(episode, action, result)
+        case ActionType.CALL_PROVIDER if action.method == "GET":
+            return {"panel": "provider", "path": action.path, **result.data}
+        case ActionType.READ_FILE if action.path in episode.target.topology.handbook and not action.text:
+            return {"panel": "handbook", "path": action.path, "text": result.output}
     return None
 
 

@@ -1,78 +1,23 @@
-"""What is kept of a drill: a small record, and beside it the ordinary history that ``warroom replay`` reads."""
+"""The folder of saved drills: each has a record, and beside it the ordinary history that ``warroom replay`` reads."""
 
 import asyncio
 import contextlib
 import fcntl
-import inspect
+import os
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
-from pydantic import BaseModel
-
-from warroom.faults.fault import Fault
+from warroom.env_api.drills.record import FORMAT, Record
 from warroom.harness.errors import Refused
-from warroom.harness.records.history import MAX_FILE_BYTES, History, Rules
+from warroom.harness.records.history import MAX_FILE_BYTES, History
 from warroom.harness.records.saving import parse, read_at_most, replace
 from warroom.observability.settings import DataSettings
 
-BY_HAND = "by hand"
-"""This stands for whoever made a change with tools of their own."""
-FORMAT = 1
 _ID = re.compile(r"[0-9a-f]{32}")
-Ending = Literal["finished", "abandoned", "interrupted"]
-
-
-class Cause(BaseModel):
-    name: str
-    target: str = ""
-    story: str = ""
-    source: str = ""
-    places: list[str] = []
-
-    @classmethod
-    def of(cls, fault: Fault | type[Fault], rules: Rules) -> "Cause":
-        target = fault.target if isinstance(fault, Fault) else ""
-        story, places = inspect.cleandoc(fault.__doc__ or ""), rules.places.get(fault.name, [])
-        return cls(name=fault.name, target=target, story=story, source=fault.source, places=places)
-
-
-class Moment(BaseModel):
-    """Something that happened in a drill and is not a step."""
-
-    tick: int
-    after_steps: int
-    kind: Literal["hint", "fault"]
-    who: str
-    text: str
-
-
-class Repair(BaseModel):
-    """How the faults' runbooks did, on a second stack with the same task and seed."""
-
-    lines: list[tuple[str, bool]] = []
-    """Each console line comes with whether it changed anything."""
-    score: float | None = None
-    recovered: bool = False
-    problem: str | None = None
-
-
-class Record(BaseModel):
-    format: int = FORMAT
-    id: str
-    started_at: str
-    task_id: str
-    seed: int
-    live: bool
-    ending: Ending
-    score: float | None
-    recovered: bool
-    causes: list[Cause]
-    responders: list[str]
-    """This names who took each step of the history."""
-    moments: list[Moment]
-    repair: Repair | None = None
+_SUFFIX = ".drill.json"
 
 
 class Records:
@@ -92,6 +37,20 @@ class Records:
     async def save(self, record: Record, history: History | None = None, *, running: bool = False) -> None:
         await asyncio.get_running_loop().run_in_executor(self._writer, self._write, record, history, running)
 
+    async def amend(self, record_id: str, change: Callable[[Record], None]) -> Record:
+        """Applies a change to a past drill's record as it is on disk, so that no one else's change is lost."""
+        return await asyncio.get_running_loop().run_in_executor(self._writer, self._amend, record_id, change)
+
+    def _amend(self, record_id: str, change: Callable[[Record], None]) -> Record:
+        self._must_be_past(record_id)
+        with (self.folder / ".amending").open("wb") as turn:  # Several servers may share the folder.
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            record = self.load(record_id)
+            change(record)
+            record.format = FORMAT
+            self._write(record, None, running=False)
+        return record
+
     def _write(self, record: Record, history: History | None, running: bool) -> None:
         """Writes the history and then the record, which appears whole, so a drill that is listed can be opened."""
         if running and record.id not in self._locks:
@@ -101,11 +60,14 @@ class Records:
         try:
             if history:
                 history.save(self.history_path(record.id))
-            replace(self.folder / f"{record.id}.drill.json", record.model_dump_json(indent=1).encode())
+            replace(self._path(record.id), record.model_dump_json(indent=1).encode())
         finally:
             if not running and record.id in self._locks:
                 self._locks.pop(record.id).close()
                 self._lock_path(record.id).unlink(missing_ok=True)
+
+    def _path(self, record_id: str) -> Path:
+        return self.folder / f"{record_id}{_SUFFIX}"
 
     def _lock_path(self, record_id: str) -> Path:
         return self.folder / f".{record_id}.lock"
@@ -118,21 +80,29 @@ class Records:
             return True
         return False
 
-    def load(self, record_id: str) -> Record:
-        path = self.folder / f"{record_id}.drill.json"
-        if not _ID.fullmatch(record_id) or not path.is_file() or self._is_running(record_id):
+    def _must_be_past(self, record_id: str) -> None:
+        if not _ID.fullmatch(record_id) or not self._path(record_id).is_file() or self._is_running(record_id):
             raise Refused(f"there is no past drill {record_id[:50]!r}")
+
+    def load(self, record_id: str) -> Record:
+        self._must_be_past(record_id)
+        path = self._path(record_id)
         return parse(Record, read_at_most(path, MAX_FILE_BYTES), path.name)
 
-    def all(self) -> tuple[list[Record], list[str]]:
-        """Returns the records, newest first, and what is wrong with each that cannot be read."""
-        records, problems = [], []
-        for path in self.folder.glob("*.drill.json"):
-            record_id = path.name.removesuffix(".drill.json")
-            if self._is_running(record_id):
+    def versions(self) -> dict[str, str]:
+        """Maps the id of each past drill to a text that changes whenever its record does. It opens no record."""
+        try:
+            entries = {entry.name: entry for entry in os.scandir(self.folder)}
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise Refused(f"cannot read the drills in {self.folder}: {error.strerror}; check WARROOM_DATA") from None
+        versions = {}
+        for name, entry in entries.items():
+            record_id = name.removesuffix(_SUFFIX)
+            if record_id == name or (f".{record_id}.lock" in entries and self._is_running(record_id)):
                 continue
-            try:
-                records.append(self.load(record_id))
-            except Refused as refusal:
-                problems.append(str(refusal))
-        return sorted(records, key=lambda record: record.started_at, reverse=True), problems
+            with contextlib.suppress(FileNotFoundError):
+                status = entry.stat()
+                versions[record_id] = f"{status.st_mtime_ns} {status.st_size}"
+        return versions

@@ -1,10 +1,16 @@
-"""The reference repair: the faults' runbooks, played on a second stack with the same task and seed."""
+"""The reference repair: the faults' runbooks, played on a second stack with the same task and seed.
+
+It notes which runbook takes each step and what it reads, so that the debrief can explain any fault's repair.
+"""
 
 import asyncio
 import contextlib
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import Any, cast
 
-from warroom.env_api.drills.records import Repair
+from warroom.env_api.drills.effects import effects
+from warroom.env_api.drills.record import Finding, Repair
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
 from warroom.faults.desk import Desk, Over
@@ -15,9 +21,65 @@ from warroom.harness.language.console import line_of
 from warroom.harness.pool import Pool
 from warroom.harness.records.observation import Observation
 from warroom.harness.records.options import Options
+from warroom.harness.records.topology import Topology
 from warroom.harness.waiting import until
 
 DEADLINE_S = 300
+
+
+class NotingDesk(Desk):
+    """A desk that keeps a finding for each step."""
+
+    def __init__(self, observation: Observation, step: Callable[[Any], Observation], topology: Topology) -> None:
+        super().__init__(observation, step, topology)
+        self.findings: list[Finding] = []
+        self._cause = ""
+        self._by_line: dict[str, Finding] = {}
+        self._consulted: list[tuple[Finding, list[str]]] = []
+        """The running runbook has read these looks, and picked these lines out of each."""
+
+    def noted(self, fault: type[Fault]) -> type[Fault]:
+        """Returns the same fault, with a runbook that this desk follows."""
+
+        def runbook(desk: Desk) -> bool:
+            self._cause, self._consulted = fault.name, []
+            try:
+                repaired = fault.runbook(desk)
+            finally:
+                self._cause = ""
+            for finding, lines in self._consulted if repaired else ():
+                finding.evidence_for = list(dict.fromkeys((*finding.evidence_for, fault.name)))
+                finding.read = list(dict.fromkeys((*finding.read, *lines)))
+            return repaired
+
+        return cast(type[Fault], type(fault.__name__, (fault,), {"runbook": staticmethod(runbook)}))
+
+    def send(self, action: Any) -> Observation:
+        alerting = [alert.alert_id for alert in self.observation.alerts]
+        seen = super().send(action)
+        self.findings.append(Finding(cause=self._cause, output=seen.error or seen.output, alerting=alerting))
+        self._by_line[str(action)] = self.findings[-1]
+        return seen
+
+    def look(self, line: str) -> str:
+        text = super().look(line)  # It takes no step if an earlier look still stands.
+        self._consulted.append((self._by_line[line], []))
+        return text
+
+    def find(self, pattern: str, text: str) -> str | None:  # type: ignore[override]
+        self._note_match(pattern, text)
+        return Desk.find(pattern, text)
+
+    def roll_back(self, service: str, pattern: str) -> bool:
+        rolled_back = super().roll_back(service, pattern)
+        if rolled_back:
+            self._note_match(pattern, self._consulted[-1][0].output, re.MULTILINE)
+        return rolled_back
+
+    def _note_match(self, pattern: str, text: str, flags: int = 0) -> None:
+        read = next((lines for finding, lines in reversed(self._consulted) if finding.output == text), None)
+        if read is not None and (matches := list(re.finditer(pattern, text, flags))):
+            read.append(text.split("\n")[text.count("\n", 0, matches[-1].start())])
 
 
 async def play_reference(
@@ -39,12 +101,16 @@ async def play_reference(
             assert session.drawn
             for added in faults[len(session.drawn.faults) :]:
                 await session.add_fault(f"{added.name}@{added.target}")
-            told = [type(fault) for fault in faults]
+            desk = NotingDesk(session.episode.observation, step, application.topology)
             with contextlib.suppress(Over):
-                await asyncio.to_thread(reference, Desk(session.episode.observation, step, application.topology), told)
+                await asyncio.to_thread(reference, desk, [desk.noted(type(fault)) for fault in faults])
             grade = await session.grade()
-        lines = [(line_of(each.action), each.changed) for each in session.episode.history.steps]
-        return Repair(lines=lines, score=grade.score, recovered=grade.recovered)
+        history = session.history
+        for index, effect in effects(history, application.topology).items():
+            finding = desk.findings[index]
+            finding.effect, finding.mended, finding.left_harm = effect.text, effect.mended, effect.left_harm
+        lines = [(line_of(each.action), each.changed) for each in history.steps]
+        return Repair(lines=lines, findings=desk.findings, score=grade.score, recovered=grade.recovered)
     except (Full, HarnessError, Refused, TimeoutError) as error:
         return Repair(problem=f"The reference repair could not be played: {str(error) or 'it took too long'}")
     finally:

@@ -9,16 +9,16 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from warroom.env_api.drills.choosing import choose_task
 from warroom.env_api.drills.debrief import why_no_cause
-from warroom.env_api.drills.drill import Drill, random_task
-from warroom.env_api.drills.records import Cause, Ending, Records
+from warroom.env_api.drills.drill import Drill
+from warroom.env_api.drills.record import Cause, Ending, Record
+from warroom.env_api.drills.records import Records
 from warroom.env_api.drills.repair import play_reference
 from warroom.env_api.hosting.sessions import Sessions
 from warroom.env_api.session import Session
 from warroom.harness.errors import Refused, WrongMoment
 
-PRESENT_FOR_S = 5
-MAX_NAMES = 50
 MAX_ENDED = 512
 CLOSE_DEADLINE_S = 30
 
@@ -29,10 +29,13 @@ class Start(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     task: str | None = Field(None, description="Default: a surprise")
+    family: str | None = Field(None, max_length=100, description="In place of a task: any fault of this family")
     seed: int | None = None
     live: bool = True
     facilitate: bool = False
     standing: bool = False
+    lobby: bool = Field(False, description="The clock waits until the commander or the facilitator starts it")
+    assigned: bool = False
 
 
 class Room:
@@ -42,41 +45,61 @@ class Room:
         self.responder_key = secrets.token_urlsafe(24)
         self.facilitator_key = secrets.token_urlsafe(24) if facilitated else None
         self.visited_at = time.monotonic()
-        self._visits: dict[str, float] = {}
+        self.called_off = False
+        self._facilitator = ""
 
-    def visit(self, who: str) -> None:
-        self.visited_at = self.drill.session.used_at = now = time.monotonic()
-        self._visits = {name: at for name, at in self._visits.items() if now - at < PRESENT_FOR_S}
-        if who in self._visits or len(self._visits) < MAX_NAMES:
-            self._visits[who] = now
+    def visit(self, who: str, facilitator: bool) -> None:
+        self.visited_at = self.drill.session.used_at = time.monotonic()
+        if facilitator:
+            self._facilitator = who
+        else:
+            self.drill.team.visit(who, running=self.drill.phase != "lobby")
 
-    def view(self, facilitator: bool, feed_since: int, samples_since: int) -> dict[str, Any]:
-        """Returns the room as the page shows it. Only ``answer`` tells the task, the seed or the cause."""
+    def view(self, who: str, facilitator: bool, feed_since: int, samples_since: int) -> dict[str, Any]:
+        """Returns the room as the page shows it. Only ``answer`` tells the task, the seed or the cause.
+
+        The lobby shows nothing of the incident, since the clock is not running.
+        """
+        drill = self.drill
+        room = {
+            "phase": drill.phase,
+            "you": who,
+            "leads": facilitator or who == drill.team.commander,
+            "team": drill.team.view(),
+            "facilitator": self._facilitator,
+            "invite": self.responder_key,
+            "rules": drill.episode.target.topology.safety_rules,
+            "live": drill.episode.live,
+            "standing": self.standing,
+            "limit": drill.history.rules.max_ticks,
+            "answer": self._answer() if facilitator else None,
+        }
+        return room if drill.phase == "lobby" else room | self._incident(feed_since, samples_since)
+
+    def _answer(self) -> dict[str, Any]:
         drill, history = self.drill, self.drill.history
-        observation = drill.episode.observation
-        answer = {
+        return {
             "task": history.options.task_id,
             "seed": str(history.options.seed),
             "causes": [Cause.of(fault, history.rules).model_dump() for fault in drill.faults],
             "why_no_cause": why_no_cause(history),
             "hints": drill.hints,
+            "scheduled": drill.surprises.view(),
         }
-        return observation.model_dump(include={"alerts", "services_status"}) | {
+
+    def _incident(self, feed_since: int, samples_since: int) -> dict[str, Any]:
+        drill, history, waiting = self.drill, self.drill.history, self.drill.stakeholders.waiting
+        return drill.episode.observation.model_dump(include={"alerts", "services_status"}) | {
             "metrics_summary": drill.free_signals(drill.episode.target.latest.signals),
             "page": "\n".join((history.page, *history.page_additions)).strip(),
-            "rules": drill.episode.target.topology.safety_rules,
-            "live": drill.episode.live,
-            "standing": self.standing,
+            "first_page": history.page,
             "over": drill.over,
             "used": len(history.ticks) if drill.episode.live else len(history.steps),
-            "limit": history.rules.max_ticks,
             "filed": history.filed,
             "hints_left": len(drill.hints) - history.hints_taken,
-            "present": sorted(self._visits),
-            "invite": self.responder_key,
+            "request": dataclasses.asdict(waiting) if waiting else None,
             "feed": [dataclasses.asdict(entry) for entry in drill.feed[feed_since:]],
             "samples": drill.samples[samples_since:],
-            "answer": answer if facilitator else None,
         }
 
 
@@ -96,7 +119,8 @@ class Rooms:
         return any(room.drill.session is session for room in self.open.values())
 
     async def start(self, start: Start) -> Room:
-        options = {"task_id": start.task or random_task(self._sessions.application), "seed": start.seed}
+        task = choose_task(self._sessions.application, start.task, start.family, start.seed)
+        options = {"task_id": task, "seed": start.seed}
         if start.standing:
             if self._sessions.standing is None:
                 raise Refused("this server has no standing stack")
@@ -110,10 +134,13 @@ class Rooms:
         except BaseException:
             await self._sessions.close(session)
             raise
-        return await self._open_room(Drill(session, self._records), start)
+        return await self._open_room(self._new_drill(session, start), start)
+
+    def _new_drill(self, session: Session, start: Start) -> Drill:
+        return Drill(session, self._records, lobby=start.lobby, assigned=start.assigned)
 
     async def _on_standing(self, session: Session, options: dict[str, Any], start: Start) -> Drill:
-        """Starts a drill on the standing stack. An incident that was injected there is taken up as it is."""
+        """Starts a drill on the standing stack. An injected incident is taken up as it is, with no lobby."""
         if self.holds(session) or (session.running and not session.episode.live):
             raise WrongMoment("a drill or an agent is using the standing stack; wait for it, or run warroom heal")
         if session.running:
@@ -121,7 +148,7 @@ class Rooms:
                 raise WrongMoment("an injected incident is running, and a facilitator would see its answer; join it")
             return Drill(session, self._records, own_clock=False)
         await session.reset(options, live=start.live)
-        return Drill(session, self._records)
+        return self._new_drill(session, start)
 
     async def _open_room(self, drill: Drill, start: Start) -> Room:
         room = Room(drill, start.facilitate, start.standing)
@@ -136,7 +163,7 @@ class Rooms:
         drill = room.drill
         ending: Ending = "interrupted"
         try:
-            while not (drill.over or self._closing):
+            while not (drill.over or room.called_off or self._closing):
                 if time.monotonic() - room.visited_at >= self._sessions.idle_limit_s:
                     ending = "abandoned"
                     break
@@ -144,15 +171,19 @@ class Rooms:
         except Exception:
             logger.exception("A drill's clock failed")
         if await self._end(room, ending) and drill.faults and not self._closing:
-            record = drill.record(ending)
-            self.repairing.add(record.id)
-            try:
-                record.repair = await play_reference(
-                    self._sessions.application, self._sessions.pool, drill.history.options, drill.faults
-                )
-                await self._records.save(record)
-            finally:
-                self.repairing.discard(record.id)
+            await self._add_reference(drill)
+
+    async def _add_reference(self, drill: Drill) -> None:
+        def attach(record: Record) -> None:
+            record.repair = repair
+
+        self.repairing.add(drill.id)
+        try:
+            application, pool = self._sessions.application, self._sessions.pool
+            repair = await play_reference(application, pool, drill.history.options, drill.faults)
+            await self._records.amend(drill.id, attach)
+        finally:
+            self.repairing.discard(drill.id)
 
     async def _end(self, room: Room, ending: Ending) -> bool:
         """Gives the stack back and saves the drill. Returns whether it is saved."""
@@ -161,19 +192,25 @@ class Rooms:
             await self._sessions.close(drill.session)
         elif not drill.over:
             await drill.session.close("the drill ended")
-        try:
-            await drill.end(drill.record(ending))
-            outcome = {"record": drill.id}
-        except Exception as error:
-            logger.exception("A drill could not be saved")
-            grade = drill.history.grade
-            verdict = f" It scored {grade.score}. {' '.join(grade.reasons)}" if grade else ""
-            outcome = {"problem": f"The drill could not be saved ({error}): check WARROOM_DATA.{verdict}"}
+        if drill.phase == "lobby":
+            outcome = {"problem": "This drill was called off before it began."}
+        else:
+            outcome = await self._save(drill, ending)
         for key in filter(None, (room.responder_key, room.facilitator_key)):
             del self.open[key]
             self.ended[key] = outcome
         self.ended = dict(list(self.ended.items())[-MAX_ENDED:])
         return "record" in outcome
+
+    async def _save(self, drill: Drill, ending: Ending) -> dict[str, str]:
+        try:
+            await drill.end(drill.record(ending))
+        except Exception as error:
+            logger.exception("A drill could not be saved")
+            grade = drill.history.grade
+            verdict = f" It scored {grade.score}. {' '.join(grade.reasons)}" if grade else ""
+            return {"problem": f"The drill could not be saved ({error}): check WARROOM_DATA.{verdict}"}
+        return {"record": drill.id}
 
     async def close(self) -> None:
         """Ends the drills in progress, and saves them as they stand, with no score."""

@@ -10,14 +10,14 @@ from warroom.harness.records.topology import Service, Topology
 
 @cache
 def service_map(topology: Topology) -> dict[str, dict[str, Any]]:
-    """Describes each service by its name. ``x`` is a share of the map's width."""
-    places = {}
-    for row, names in enumerate(_rows(topology)):
+    """Describes each service, and any third party, by its name. ``x`` is a share of the map's width."""
+    places, calls = {}, _calls(topology)
+    for row, names in enumerate(_rows(topology.entry.name, calls)):
         for column, name in enumerate(names):
             places[name] = {"row": row, "x": (column + 0.5) / len(names)}
-    return {
+    services: dict[str, dict[str, Any]] = {
         service.name: {
-            "calls": service.calls,
+            "calls": calls[service.name],
             **places[service.name],
             "headline": service.headline,
             "scalable": service.deployable and ActionType.SCALE_SERVICE in topology.actions,
@@ -25,21 +25,34 @@ def service_map(topology: Topology) -> dict[str, dict[str, Any]]:
         }
         for service in topology.services
     }
+    if provider := topology.provider:
+        outside = {"callers": provider.callers, "alert": provider.alert, "lists": provider.lists}
+        services[provider.name] = {"calls": [], **places[provider.name], "outside": outside}
+    return services
 
 
-def _rows(topology: Topology) -> list[list[str]]:
+def _calls(topology: Topology) -> dict[str, list[str]]:
+    calls = {service.name: list(service.calls) for service in topology.services}
+    if provider := topology.provider:
+        calls[provider.name] = []
+        for caller in provider.callers:
+            calls[caller].append(provider.name)
+    return calls
+
+
+def _rows(entry: str, calls: dict[str, list[str]]) -> list[list[str]]:
     """Puts each service as many rows down as a request needs calls to reach it. Others stand above what they call."""
-    depths = {topology.entry.name: 0}
-    reached = [topology.entry.name]
+    depths = {entry: 0}
+    reached = [entry]
     for name in reached:
-        for callee in topology.by_name[name].calls:
+        for callee in calls[name]:
             if callee not in depths:
                 depths[callee] = depths[name] + 1
                 reached.append(callee)
-    for service in topology.services:
-        below = min((depths[callee] for callee in service.calls if callee in depths), default=1)
-        depths.setdefault(service.name, max(0, below - 1))
-    return [[name for name in topology.by_name if depths[name] == depth] for depth in sorted(set(depths.values()))]
+    for name, callees in calls.items():
+        below = min((depths[callee] for callee in callees if callee in depths), default=1)
+        depths.setdefault(name, max(0, below - 1))
+    return [[name for name in calls if depths[name] == depth] for depth in sorted(set(depths.values()))]
 
 
 def _buttons(service: Service, topology: Topology) -> list[dict[str, Any]]:

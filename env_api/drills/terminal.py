@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import uvloop
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import run_in_terminal
+from prompt_toolkit.application.current import set_app
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -16,12 +18,15 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from warroom.env_api.drills.choosing import choose_task
 from warroom.env_api.drills.completion import complete
-from warroom.env_api.drills.debrief import debrief, when
-from warroom.env_api.drills.drill import Drill, danger, random_task
+from warroom.env_api.drills.debrief import debrief
+from warroom.env_api.drills.drill import Drill, danger
 from warroom.env_api.drills.postmortem import postmortem
 from warroom.env_api.drills.records import Records
 from warroom.env_api.drills.repair import play_reference
+from warroom.env_api.drills.team import clean_name
+from warroom.env_api.drills.wording import when
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
 from warroom.harness.errors import Refused, WrongMoment
@@ -29,7 +34,6 @@ from warroom.harness.language import places
 from warroom.harness.pool import Pool
 from warroom.harness.records.history import HINT_COST
 
-WHO = "Responder"
 OWN_COMMANDS = {
     "board": "The services and the alerts",
     "places": "The kinds of place that a diagnosis can point at",
@@ -46,8 +50,9 @@ def _sanitized(text: str) -> str:
 
 
 class Terminal(Completer):
-    def __init__(self, drill: Drill, console: Console) -> None:
-        self._drill, self._console = drill, console
+    def __init__(self, drill: Drill, console: Console, who: str) -> None:
+        self._drill, self._console, self._who = drill, console, who
+        self._entries_read = 0
         self._prompt: PromptSession[str] = PromptSession(
             completer=self,
             bottom_toolbar=self._status_line,
@@ -68,7 +73,14 @@ class Terminal(Completer):
         limit = when(rules.max_ticks, True) if episode.live else rules.max_steps
         failing = episode.target.last_tick.error_share
         services = [(f"ansi{COLOURS[each.status]}", f" {each.name}") for each in seen.services_status]
-        return [("bold", f"{when(used, episode.live)}/{limit}  {failing:.0%} fail "), *services]
+        asked = [("ansicyan", "  update wanted")] if self._drill.stakeholders.waiting else []
+        return [("bold", f"{when(used, episode.live)}/{limit}  {failing:.0%} fail "), *services, *asked]
+
+    def _print_requests(self) -> None:
+        for entry in self._drill.feed[self._entries_read :]:
+            if entry.kind == "request":
+                self._print(f"{entry.who}: {entry.output} Answer with: report TEXT", "cyan")
+        self._entries_read = len(self._drill.feed)
 
     def _print(self, text: str, style: str = "") -> None:
         self._console.print(Text(_sanitized(text), style), soft_wrap=True)
@@ -93,15 +105,16 @@ class Terminal(Completer):
         elif word.lower() == "places":
             self._print(places.help_text(drill.episode.target.topology))
         elif word.lower() == "hint":
-            self._print((await drill.hint(WHO)).output, "magenta")
+            self._print((await drill.hint(self._who)).output, "magenta")
         elif await self._confirm(line):
-            entry = await drill.act(line, WHO)
+            entry = await drill.act(line, self._who)
             if entry.output:
                 self._print(entry.output)
             if entry.error:
                 self._print(entry.error, "red")
         else:
             self._print("Not done.", "dim")
+        self._print_requests()
 
     async def _confirm(self, line: str) -> bool:
         """Returns whether to go on with the line. The person is asked only if it is dangerous."""
@@ -120,6 +133,9 @@ class Terminal(Completer):
     async def _run_clock(self) -> None:
         while not self._drill.over:
             await self._drill.pass_second()
+            if self._prompt.app.is_running and len(self._drill.feed) > self._entries_read:
+                with set_app(self._prompt.app):  # It prints above the line that is being typed.
+                    await run_in_terminal(self._print_requests)
         if self._prompt.app.is_running and not self._prompt.app.is_done:
             self._prompt.app.exit(result="")
 
@@ -145,12 +161,13 @@ class Terminal(Completer):
             await asyncio.wait([clock])
 
 
-async def _drill(application: Application, task: str | None, seed: int | None, live: bool, pool: Pool) -> None:
+async def _drill(application: Application, task: str, seed: int | None, live: bool, who: str, pool: Pool) -> None:
     console, records, session = Console(highlight=False), Records(), Session(application, pool, files_too=True)
     with console.status("Starting a stack, and breaking it"):
-        await session.reset({"task_id": task or random_task(application), "seed": seed}, live=live)
+        await session.reset({"task_id": task, "seed": seed}, live=live)
     played = Drill(session, records)
-    await Terminal(played, console).run()
+    played.team.visit(who, running=True)
+    await Terminal(played, console, who).run()
     await session.close()
     record = played.record("abandoned")
     try:
@@ -168,11 +185,21 @@ async def _drill(application: Application, task: str | None, seed: int | None, l
     console.print(Text(f"\nSaved as {records.history_path(record.id)}", "dim"), soft_wrap=True)
 
 
-def drill(application: Application, task: str | None, seed: int | None, live: bool, runtime: str) -> None:
+def drill(
+    application: Application,
+    task: str | None,
+    family: str | None,
+    seed: int | None,
+    live: bool,
+    name: str,
+    runtime: str,
+) -> None:
+    chosen, who = choose_task(application, task, family, seed), clean_name(name) or "Responder"
+
     async def main() -> None:
         pool = application.pool(runtime)
         try:
-            await _drill(application, task, seed, live, pool)
+            await _drill(application, chosen, seed, live, who, pool)
         finally:
             await pool.close()
 

@@ -48,14 +48,20 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).first.click()
 
 
-def start(page, *choices):
+def fill_in(page, *choices):
     for choice in ("Pick a task", *choices):
         page.get_by_label(choice).check()
     page.get_by_label("Task", exact=True).select_option("easy_1")
     page.get_by_label("Seed").fill("1")
     page.get_by_label("Your name").fill("First")
-    press(page, "Page me")
-    expect(page.get_by_label("The page")).to_contain_text("PAGE: HighErrorRate")
+
+
+def join(browse, link, name, viewport=LAPTOP):
+    page = browse(link, viewport)
+    page.get_by_label("Your name").fill(name)
+    press(page, "Join")
+    expect(page.locator(".member").last).to_contain_text(name)
+    return page
 
 
 def run(page, line):
@@ -70,7 +76,9 @@ def fits(page):
 def test_a_live_drill_from_the_page_to_the_debrief(server, browse):
     url = server(env={"WARROOM_TOKEN": "sesame", "KIBANA_PUBLIC_URL": "http://localhost:5601"})
     page = browse(f"{url}/?token=sesame")
-    start(page)
+    fill_in(page)
+    press(page, "Page me")
+    expect(page.get_by_label("The page")).to_contain_text("PAGE: HighErrorRate")
     expect(page.get_by_role("link", name="Kibana")).to_have_attribute("href", "http://localhost:5601")
     expect(page.get_by_role("timer")).not_to_contain_text("00:00")
 
@@ -78,6 +86,10 @@ def test_a_live_drill_from_the_page_to_the_debrief(server, browse):
     thrown = page.locator(".log:has(pre)").first
     culprit = thrown.locator(".source").inner_text().split("-")[0]
     expect(page.locator(f"[data-service={culprit}]")).to_have_attribute("data-status", "degraded")
+    thrown.hover()
+    expect(page.locator(".following")).to_have_text("Held while you read")
+    page.locator(".following").click()
+    expect(page.locator(".following")).to_have_text("Following")
     thrown.get_by_role("button", name="trace").click()
     expect(page.locator(".span[data-failed]").last).to_contain_text(culprit)
     page.get_by_role("tab", name="Changes").click()
@@ -90,6 +102,16 @@ def test_a_live_drill_from_the_page_to_the_debrief(server, browse):
     page.get_by_role("button", name="Roll back to").click()
     expect(page.locator(".pill")).to_have_text("Nothing is paging")
     expect(page.locator(".chart .mark")).to_have_count(3)
+
+    page.locator("[data-service=provider]").click()
+    press(page, "Statement")
+    expect(page.locator(".rows td", has_text="authorization").first).to_be_visible()
+    page.get_by_label("Filters").fill("kind=capture&limit=2")
+    page.keyboard.press("Enter")
+    expect(page.locator(".rows tbody tr")).to_have_text([re.compile("capture")] * 2)
+    page.get_by_role("tab", name="Handbook").click()
+    page.get_by_label("Page", exact=True).select_option(label="provider.md")
+    expect(page.locator(".handbook td", has_text="POST /voids")).to_be_visible()
 
     press(page, "Resolve…")
     expect(page.locator(".blamed code")).to_have_text([re.compile(f"release:{culprit}@")])
@@ -119,13 +141,12 @@ def test_a_live_drill_from_the_page_to_the_debrief(server, browse):
 
 def test_two_browsers_share_a_drill_that_survives_a_reload_and_shows_markup_as_text(server, browse):
     first = browse(server())
-    start(first, "Step by step", "Facilitator")
+    fill_in(first, "Step by step", "Facilitator")
+    press(first, "Open the lobby")
     expect(first.locator(".answer")).to_contain_text("bad_release")
-    press(first, "Invite")
-    second = browse(first.get_by_label("Responder's link").input_value(), PHONE)
-    press(first, "Close")
-    second.get_by_label("Your name").fill("<i>Zoë</i>")
-    press(second, "Join")
+    second = join(browse, first.get_by_label("Responder's link").input_value(), "<i>Zoë</i>", PHONE)
+    press(first, "Start the clock")
+    expect(second.get_by_label("The page")).to_contain_text("PAGE: HighErrorRate")
     expect(first.locator(".people")).to_contain_text("<i>Zoë</i>")
     assert "bad_release" not in second.content() and fits(second)
 
@@ -174,6 +195,73 @@ def test_two_browsers_share_a_drill_that_survives_a_reload_and_shows_markup_as_t
     with second.expect_download() as download:
         press(second, "Export the postmortem")
     assert not re.search(r"(?<!\\)<(img|b|i)\b", download.value.path().read_text())
+
+
+def test_a_team_of_three_plays_from_the_lobby_to_the_postmortem_and_then_shows_in_progress(server, browse):
+    url = server()
+    facilitator = browse(url)
+    fill_in(facilitator, "Facilitator")
+    press(facilitator, "Open the lobby")
+    link = facilitator.get_by_label("Responder's link").input_value()
+    commander, operator = join(browse, link, "Second"), join(browse, link, "=1+1 <b>bold</b>")
+    communicator = join(browse, link, "Third", PHONE)
+    facilitator.get_by_label("Fault to add").select_option("cache_down")
+    facilitator.get_by_label("When it strikes").fill("0:02")
+    press(facilitator, "Add this fault")
+    expect(facilitator.locator(".scheduled")).to_contain_text("strikes at 00:02")
+    expect(operator.get_by_role("button", name="Start the clock")).to_have_count(0)
+    assert "PAGE" not in operator.content() and fits(communicator)
+
+    press(commander, "Start the clock")
+    expect(operator.locator(".entry.page")).to_contain_text("ServiceDown on cache")
+    press(facilitator, "Pause")
+    expect(facilitator.locator(".pill")).to_have_text("Paused")
+    facilitator.wait_for_timeout(1200)  # A tick that was under way may still end.
+    paused_at = facilitator.get_by_role("timer").inner_text()
+    facilitator.wait_for_timeout(2200)
+    assert facilitator.get_by_role("timer").inner_text() == paused_at
+    press(facilitator, "Resume")
+    press(communicator, "Update")
+    communicator.get_by_label("Your update").fill("Logins fail.")
+    press(communicator, "Post")
+    for line in ("restart cache", "rollback auth"):
+        run(operator, line)
+    expect(commander.get_by_role("log")).to_contain_text("auth now runs")
+    press(operator, "Resolve…")
+    expect(operator.get_by_role("button", name="Declare healthy")).to_be_disabled()
+    run(commander, "done bad_release cache_down")
+
+    expect(commander.get_by_label("Who did what").locator("tbody tr")).to_have_text(
+        [re.compile(r"Secondcommander\d00"), re.compile(r"operator\d20"), re.compile(r"Thirdcommunicator\d01")]
+    )
+    expect(commander.locator(".tile", has_text="First update")).to_contain_text("00:")
+    for page in (commander, communicator):
+        page.get_by_role("tab", name="Postmortem").click()
+    commander.get_by_label("Contributing factor", exact=True).fill(MARKUP)
+    press(commander, "Add the contributing factor")
+    communicator.get_by_label("Action item", exact=True).fill("Add a canary")
+    communicator.get_by_label("Owner").fill("Second")
+    press(communicator, "Add the action item")
+    for page in (commander, communicator):
+        expect(page.locator(".note p")).to_have_text([f"{MARKUP}Second", "Add a canarySecond"])
+    with commander.expect_download() as download:
+        press(commander, "Export the postmortem")
+    assert "| Add a canary | Second |  | open |" in download.value.path().read_text()
+
+    communicator.get_by_role("link", name="Progress").click()
+    expect(communicator.locator("td.person")).to_have_text(["=1+1 <b>bold</b>", "Second", "Third"])
+    expect(communicator.locator("tbody tr").first).to_contain_text(re.compile("1 of 1.*2 of 1"))
+    assert fits(communicator)
+    communicator.get_by_role("link", name="Second").click()
+    expect(communicator.get_by_label("Open action items")).to_contain_text("Add a canary")
+    press(communicator, "Assign a drill…")
+    communicator.get_by_role("combobox", name="Drill").select_option(label="Family: The backlog grows")
+    assigned = browse(communicator.get_by_label("Assignment's link").input_value())
+    expect(assigned.get_by_label("Your name")).to_have_value("Second")
+    with assigned.expect_request("**/drills/start") as started:
+        press(assigned, "Page me")
+    assert started.value.post_data_json.items() >= {"family": "backlog", "assigned": True}.items()
+    expect(assigned.get_by_label("The page")).to_contain_text("QueueBacklog")
 
 
 def test_an_agent_is_watched_without_the_answer_and_its_history_is_stepped_through(server, browse):

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from warroom import History, Refused
-from warroom.env_api.drills.records import Record
+from warroom.env_api.drills.record import Record
 from warroom.faults.tasks import read_task
 from warroom.harness.records import bounded
 from warroom.harness.records.saving import parse, read_at_most

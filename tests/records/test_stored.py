@@ -31,6 +31,6 @@ def test_an_evaluation_of_format_1_opens_and_its_history_keeps_its_grade():
 def test_a_drill_of_format_1_opens_with_its_debrief(monkeypatch):
     monkeypatch.setenv("WARROOM_DATA", str(FORMAT_1))
     records = Records()
-    [record], problems = records.all()
+    [record] = map(records.load, records.versions())
     text = postmortem(debrief(History.load(records.history_path(record.id)), SHOP, record))
-    assert not problems and "rollback payments 6.3.6" in text and "Hints cost 0.05" in text
+    assert "rollback payments 6.3.6" in text and "Hints cost 0.05" in text

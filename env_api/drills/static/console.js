@@ -4,6 +4,7 @@ import { attempt, button, enlarger, fill, h, printed } from "./dom.js";
 import { when } from "./format.js";
 
 const MAX_OPTIONS = 50;
+const MAX_ROWS = 6;
 /** A part of a place, such as `release:`, takes no space after it. */
 const finished = (word) => (/[:@/]$/.test(word) ? word : `${word} `);
 
@@ -11,17 +12,18 @@ export function consoleCard(desk, showCommands) {
   const draftKey = `warroom.draft.${desk.key}`;
   const output = h(".scroll.output", { role: "log", tabindex: 0, "aria-label": "Console output" },
     h("p.dim", "Find what is wrong, if anything is. Repair it with few changes, then press Resolve and point at the cause."),
-    h("p.dim", "Try ", ["help", "metrics", `logs ${Object.keys(desk.catalogue.services)[0]}`].map((line) => [h("code", line), " "]), "· Tab completes, ↑ recalls, / comes here."));
+    h("p.dim", "Try ", ["help", "metrics", `logs ${Object.keys(desk.catalogue.services)[0]}`].map((line) => [h("code", line), " "]), "· Tab completes, ↑ recalls, Shift+Enter breaks a line, / comes here."));
   const [usage, offered] = [h("span.dim"), h("span")];
-  const input = h("input", {
-    "aria-label": "Console", autocomplete: "off", autocapitalize: "off", spellcheck: "false", enterkeyhint: "send",
-    maxlength: 8000, placeholder: desk.live ? "Type a command" : "Type a command. Each costs a step", value: sessionStorage.getItem(draftKey),
-  });
+  const input = h("textarea", {
+    rows: 1, "aria-label": "Console", autocomplete: "off", autocapitalize: "off", spellcheck: "false", enterkeyhint: "send",
+    maxlength: 8000, placeholder: desk.live ? "Type a command" : "Type a command. Each costs a step",
+  }, sessionStorage.getItem(draftKey));
   const past = [];
   let recalled = 0, options = [], chosen = -1, stem = "", completing = Promise.resolve(), sending = Promise.resolve();
 
   function set(text) {
-    input.value = text;
+    if (input.value !== text) input.value = text;
+    input.rows = Math.min(MAX_ROWS, text.split("\n").length);
     sessionStorage.setItem(draftKey, text);
   }
 
@@ -56,11 +58,15 @@ export function consoleCard(desk, showCommands) {
     drawOptions();
   }
 
+  /** In a statement of several lines the arrows move the caret, and recall only from its first or last line. */
+  const movesWithinLines = (key) => (key === "ArrowUp" ? input.value.slice(0, input.selectionStart) : input.value.slice(input.selectionEnd)).includes("\n");
+
   input.addEventListener("input", () => accept(input.value));
   input.addEventListener("keydown", (event) => {
     // On an empty line Tab moves on as usual, so that the keyboard is never trapped.
     if (event.key === "Tab" && !event.shiftKey && input.value.trim()) tab();
-    else if (event.key === "ArrowUp" || event.key === "ArrowDown") {
+    else if (event.key === "Enter" && !event.shiftKey && !event.isComposing) prompt.requestSubmit();
+    else if ((event.key === "ArrowUp" || event.key === "ArrowDown") && !movesWithinLines(event.key)) {
       recalled = Math.min(past.length, Math.max(0, recalled + (event.key === "ArrowUp" ? 1 : -1)));
       accept(recalled ? past.at(-recalled) : "");
     } else if (event.key === "Escape") input.blur();
@@ -91,7 +97,7 @@ export function consoleCard(desk, showCommands) {
     reveal: () => { output.scrollTop = output.lastChild.offsetTop - 4; },
     add(entry, number) {
       const following = output.scrollTop + output.clientHeight >= output.lastChild.offsetTop;
-      if (entry.kind !== "hint" && entry.line !== past.at(-1)) past.push(entry.line);
+      if (["look", "change", "status"].includes(entry.kind) && entry.line !== past.at(-1)) past.push(entry.line);
       output.append(h(`.entry.${entry.kind}`,
         h("p", h("b", entry.kind === "status" ? "Status update" : entry.line), h("span.dim", number && `change ${number} · `, `${entry.who} · ${when(entry.tick, desk.live)}`)),
         printed(entry)));

@@ -100,7 +100,7 @@ export const table = (head, rows) =>
 /** The frame of every screen but the drill's own. */
 export function site(current, ...children) {
   const link = (href, name) => h("a", { href, "aria-current": name === current && "page" }, name);
-  const links = [link("#/", "New drill"), link("#/past", "Past drills"), link("#/watch", "Watch")];
+  const links = [link("#/", "New drill"), link("#/progress", "Progress"), link("#/past", "Past drills"), link("#/watch", "Watch")];
   return [h("header.bar", brand(), h("nav", links)), h("main.sheet", children)];
 }
 

@@ -1,23 +1,24 @@
 // The panels for logs, traces and changes. In a step-by-step drill each look is a step, so none is taken unasked.
 
+import { hunksView } from "./diff.js";
 import { button, empty, form, h, keep, select, table, toast } from "./dom.js";
 import { clock, figure, timeOfDay } from "./format.js";
 
-const serviceChoice = (desk, any) => select("service", "Service", [...(any ? [["", any]] : []), ...Object.keys(desk.catalogue.services).map((name) => [name])]);
+const serviceChoice = (desk, any) => select("service", "Service", [...(any ? [["", any]] : []), ...Object.entries(desk.catalogue.services).filter(([, each]) => !each.outside).map(([name]) => [name])]);
 
-/** A toolbar over a body. `draw` gets each result, whoever asked for it. */
-function panel(desk, name, verb, controls, draw) {
+/** A toolbar over a body. `draw` gets each result, whoever asked for it. `fields` may read the controls in its own way. */
+export function panel(desk, name, verb, controls, draw, { fields, loadOn = "input" } = {}) {
   const body = h(".scroll", { tabindex: 0 }, empty(desk.live ? "Loading…" : `Press “${verb}” to look. It costs a step, as it would an agent.`));
   let asked = 0;
   async function load(extra = {}) {
     const ticket = ++asked;
-    const fields = Object.entries({ ...Object.fromEntries(new FormData(bar)), ...extra }).filter(([, value]) => value);
-    const result = await desk.look({ panel: name, ...Object.fromEntries(fields) });
+    const given = Object.entries({ ...(fields?.() ?? Object.fromEntries(new FormData(bar))), ...extra }).filter(([, value]) => value);
+    const result = await desk.look({ panel: name, ...Object.fromEntries(given) });
     if (ticket === asked) show(result);
   }
   const show = (result) => keep(body, result, () => (result.error ? empty(result.error) : draw(result)));
   const bar = form(".toolbar", () => load(), controls, h("button", desk.priced(verb)));
-  if (desk.live) bar.addEventListener("input", () => load().catch(() => {}));
+  if (desk.live) bar.addEventListener(loadOn, () => load().catch(() => {}));
   return { node: h(".panel", bar, body), bar, body, load, show };
 }
 
@@ -33,7 +34,27 @@ export function logsPanel(desk, showTrace) {
     select("level", "Level", [["warning", "Warning and up"], ["error", "Errors"], ["info", "Info and up"], ["debug", "Everything"]]),
     h("input", { name: "text", type: "search", maxlength: 200, placeholder: "Text or trace id", "aria-label": "Search the logs" }),
   ], ({ lines }) => (lines.length ? lines.toReversed().map(line) : empty("No recent line matches. Try another service or a lower level.")));
-  return { ...logs, follows: true };
+  if (!desk.live) return logs;
+
+  // Lines do not move under someone who is reading them, and a sign says when they are held.
+  const { body } = logs;
+  const isHeld = () => body.querySelector(".log") && (body.scrollTop > 0 || body.matches(":hover, :focus-within"));
+  const sign = button("", () => {
+    body.scrollTop = 0;
+    return logs.load();
+  }, { kind: "following", title: "Show the newest lines" });
+  function drawSign() {
+    sign.dataset.tone = isHeld() ? "warn" : "good";
+    sign.textContent = isHeld() ? "Held while you read" : "Following";
+  }
+  for (const name of ["pointerenter", "pointerleave", "scroll", "focusin", "focusout"]) body.addEventListener(name, () => requestAnimationFrame(drawSign));
+  logs.bar.append(sign);
+  drawSign();
+  async function follow() {
+    drawSign();
+    if (!isHeld() && body.clientHeight) await logs.load();
+  }
+  return { ...logs, follow };
 }
 
 function waterfall({ trace_id, entry, entered, spans }) {
@@ -70,21 +91,19 @@ export function changesPanel(desk) {
   }, { "aria-label": `Blame ${place}` });
   // A config change may touch several settings, and each has its own button.
   const blameEach = ({ kind, places }) => places.map((place) => [" ", blame(place, kind === "config" && places.length > 1 ? `Blame ${place.split("/")[1]}` : "Blame")]);
-  let list;
+  let list, opened = "";
 
   function diff({ service, version, parent, title, place, diff: text }) {
-    const kind = (line) => (/^(\+\+\+|---|@@)/.test(line) ? "dim" : { "+": "added", "-": "removed" }[line[0]] ?? "");
-    const revert = (line) => {
-      const hunk = /^@@ .* hunk (\d+)$/.exec(line)?.[1];
-      return hunk && [" ", act(`Revert hunk ${hunk}`, `revert ${service} ${version} ${hunk}`)];
-    };
+    const revert = (hunk) => act(`Revert hunk ${hunk}`, `revert ${service} ${version} ${hunk}`);
     return h(".diff",
       h(".row", list && button("← All changes", () => changes.show(list)), h("strong", title), place && blame(place), parent && act(`Roll back to ${parent}`, `rollback ${service} ${parent}`)),
-      h("pre", text.trimEnd().split("\n").map((line) => h(`.${kind(line)}`, line || " ", revert(line)))));
+      hunksView(text, revert));
   }
 
   const changes = panel(desk, "changes", desk.live ? "Refresh" : "List changes", [serviceChoice(desk, "All services")], (result) => {
-    if (result.panel === "diff") return diff(result);
+    const shown = result.panel === "diff" ? result.title : "";
+    if (shown !== opened) changes.body.scrollTop = 0;
+    if ((opened = shown)) return diff(result);
     list = result;
     const openDiff = ({ service, version }) => button(desk.priced("Diff"), () => changes.load({ panel: "diff", service, version }), { "aria-label": `Diff of ${service} ${version}` });
     return h(".changes",
@@ -95,5 +114,5 @@ export function changesPanel(desk) {
         h("td", name), h("td.dim", `${minutes} min`), h("td.wide", paused ? "paused" : "active", " ", h("span.dim", applies)),
         h("td", button(desk.priced("Script"), () => desk.act(`cat ${script}`)), " ", blame(`job:${name}`), " ", paused ? act("Resume", `resume ${name}`) : act("Pause", `pause ${name}`))))));
   });
-  return changes;
+  return { ...changes, showsDiff: () => Boolean(opened) };
 }

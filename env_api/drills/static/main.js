@@ -1,12 +1,17 @@
 // Picks the screen from the address. A drill's key sits after the #, which a browser sends to nobody.
 
+import { assignedScreen } from "./assign.js";
 import { empty, fill, h, site } from "./dom.js";
 import { pastScreen, recordScreen } from "./past.js";
+import { personScreen, progressScreen } from "./progress.js";
 import { roomScreen } from "./room.js";
 import { startScreen } from "./start.js";
 import { watchListScreen, watchScreen } from "./watch.js";
 
-const SCREENS = { "": startScreen, drill: roomScreen, past: pastScreen, debrief: recordScreen, watch: watchListScreen, agent: watchScreen };
+const SCREENS = {
+  "": startScreen, assigned: assignedScreen, drill: roomScreen, past: pastScreen, debrief: recordScreen,
+  progress: progressScreen, person: personScreen, watch: watchListScreen, agent: watchScreen,
+};
 let leaving = new AbortController();
 
 async function route() {

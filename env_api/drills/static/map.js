@@ -11,9 +11,15 @@ function headline({ status, error_rate }, signals, [signal, text]) {
   return signals[signal] == null ? status : text.replace("{}", figure(signals[signal]));
 }
 
+/** A third party has no signals, so its callers' alerts are all that is known of it. */
+function outsider(name, { alert }, alerts) {
+  const failing = alerts.some((each) => each.name === alert);
+  return { name, replicas: 1, status: failing ? "degraded" : "healthy", text: failing ? "calls fail" : "third party" };
+}
+
 export function serviceMap(services, onPick) {
   const rows = 1 + Math.max(...Object.values(services).map((each) => each.row));
-  const widest = Math.max(3, ...Object.values(services).map(({ row }, _, all) => all.filter((each) => each.row === row).length));
+  const width = (name) => `${88 / Math.max(3, Object.values(services).filter(({ row }) => row === services[name].row).length)}%`;
   const centre = (name) => [`${100 * services[name].x}%`, `${(100 * (services[name].row + 0.5)) / rows}%`];
   const wires = Object.entries(services).flatMap(([name, { calls }]) => calls.map((callee) => {
     const [[x1, y1], [x2, y2]] = [centre(name), centre(callee)];
@@ -21,16 +27,17 @@ export function serviceMap(services, onPick) {
   }));
   const nodes = Object.fromEntries(Object.keys(services).map((name) => {
     const [left, top] = centre(name);
-    return [name, h(`${onPick ? "button" : ""}.node`, { "data-service": name, onclick: () => onPick?.(name), css: { left, top } })];
+    return [name, h(`${onPick ? "button" : ""}.node.${services[name].outside ? "outside" : ""}`, { "data-service": name, onclick: () => onPick?.(name), css: { left, top, "--node-width": width(name) } })];
   }));
-  const size = { height: `${rows * ROW_HEIGHT_PX}px`, "--node-width": `${88 / widest}%` };
+  const size = { height: `${rows * ROW_HEIGHT_PX}px` };
   return {
     node: h(".map", { css: size }, svg("svg", { "aria-hidden": "true" }, wires.map((wire) => wire.line)), Object.values(nodes)),
-    draw({ services_status, metrics_summary }, picked) {
-      for (const service of services_status.filter((each) => Object.hasOwn(nodes, each.name))) {
+    draw({ services_status, metrics_summary, alerts }, picked) {
+      const outsiders = Object.entries(services).filter(([, each]) => each.outside).map(([name, { outside }]) => outsider(name, outside, alerts));
+      for (const service of [...services_status.filter((each) => Object.hasOwn(nodes, each.name)), ...outsiders]) {
         const { name, status, replicas } = service;
         const node = nodes[name];
-        const text = headline(service, metrics_summary[name] ?? {}, services[name].headline);
+        const text = service.text ?? headline(service, metrics_summary[name] ?? {}, services[name].headline);
         Object.assign(node, { ariaLabel: `${name}: ${status}, ${text}`, ariaPressed: onPick ? String(name === picked) : null });
         node.dataset.status = status;
         keep(node, [replicas, text], () => [h("strong", name, replicas !== 1 && h("small", ` ×${replicas}`)), h("span", text)]);

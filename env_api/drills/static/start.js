@@ -28,8 +28,10 @@ export async function startScreen({ show }) {
       seed: given.seed || null,
       live: given.clock === "live",
       facilitate: given.role === "facilitate",
+      lobby: given.role !== "respond",
       standing: given.stack === "standing",
     });
+    sessionStorage.setItem("warroom.joined", key);
     location.hash = `#/drill/${key}`;
   }
 
@@ -44,8 +46,9 @@ export async function startScreen({ show }) {
         choice("clock", "live", "Live", "Customers come every second. Time counts, and looking is free.", true),
         choice("clock", "steps", "Step by step", "An agent's terms: each action, looks too, costs a step.")),
       group("Your role",
-        choice("role", "respond", "Responder", "You are on call. Others can join by link.", true),
-        choice("role", "facilitate", "Facilitator", "You see the answer, invite a team, and can add faults."))),
+        choice("role", "respond", "Responder", "You are paged at once. Others can join by link.", true),
+        choice("role", "team", "With a team", "Gather in a lobby and take roles. Then start the clock."),
+        choice("role", "facilitate", "Facilitator", "You see the answer, and can pause and add faults."))),
     standing && group("Stack",
       choice("stack", "standing", "The standing stack", standing.broken
         ? "It is broken now. You take up that incident, whatever is chosen above."
@@ -58,6 +61,8 @@ export async function startScreen({ show }) {
 
   function follow() {
     picker.hidden = setup.elements.task.value !== "named";
+    setup.elements.name.required = setup.elements.role.value === "team";
+    setup.querySelector("button.large").textContent = setup.elements.role.value === "respond" ? "Page me" : "Open the lobby";
     keep(spoiler, setup.elements.named.value, (id) => named.find(([each]) => each === id)[1]);
   }
   setup.addEventListener("change", follow);

@@ -1,8 +1,33 @@
-// The panels that are about people: the timeline with its status updates, and the facilitator's answer.
+// The parts that are about people: who has which role, and the timeline with its status updates.
 
-import { causeStory } from "./debrief.js";
-import { empty, form, h, keep, select, toast } from "./dom.js";
+import { attempt, empty, form, h, keep, select } from "./dom.js";
 import { when } from "./format.js";
+
+const ROLES = {
+  commander: "Decides, keeps the overview, and ends the drill.",
+  operator: "Looks for the cause, and makes the changes.",
+  communicator: "Answers the stakeholders with status updates.",
+};
+
+export function roster(desk) {
+  const node = h(".roster");
+  function draw(view) {
+    const row = ({ name, role, present }) => {
+      const picker = select("role", `Role of ${name}`, Object.keys(ROLES).map((each) => [each]));
+      Object.assign(picker, { value: role, disabled: !view.leads && name !== view.you });
+      picker.addEventListener("change", async () => {
+        if (!(await attempt(() => desk.post("role", { name, role: picker.value })))) picker.value = role;
+      });
+      const remark = !present ? "away" : name === view.you && !view.answer && "you";
+      return h(".member", { "data-present": present }, h("strong", name, remark && h("span.dim", ` (${remark})`)), picker, h("span.dim", ROLES[role]));
+    };
+    keep(node, [view.team, view.leads, view.you, view.facilitator], () => [
+      view.team.length ? view.team.map(row) : empty("No responder has joined yet."),
+      view.facilitator && h("p.dim", `${view.facilitator} facilitates.`),
+    ]);
+  }
+  return { node, draw };
+}
 
 export function timelinePanel(desk, page) {
   const event = (tick, kind, who, text) => h(`.event.${kind}`, h("time", when(tick, desk.live)), h(`span.tag.${kind}`, kind), h("p", text), h("span.dim", who));
@@ -15,24 +40,7 @@ export function timelinePanel(desk, page) {
   return {
     node: h(".panel", form(".toolbar", post, text, h("button", desk.priced("Post update"))), events),
     add(entry) {
-      if (entry.kind !== "look") events.prepend(event(entry.tick, entry.kind, entry.who, entry.kind === "change" ? entry.line : entry.output));
+      if (entry.kind !== "look") events.prepend(event(entry.tick, entry.kind, entry.who, entry.kind === "change" ? entry.line : entry.output || entry.line));
     },
-  };
-}
-
-export function answerPanel(desk) {
-  const body = h(".scroll.answer", { tabindex: 0 });
-  async function add({ name }) {
-    await desk.addFault(name);
-    toast(`Added ${name}. The responders are not told.`, "good");
-  }
-  const picker = select("name", "Fault to add", desk.catalogue.causes.map(({ name }) => [name]));
-  return {
-    node: h(".panel", form(".toolbar", add, picker, h("button.change", "Add this fault")), body),
-    draw: (answer) => keep(body, answer, ({ task, seed, causes, why_no_cause, hints }) => [
-      h("p.dim", `Task ${task}, seed ${seed}. Only your link shows this: send the team the one under Invite.`),
-      causes.length ? causes.map(causeStory) : empty(why_no_cause),
-      h("h3", "The hints"), h("ol", hints.map((hint) => h("li", hint))),
-    ]),
   };
 }
