@@ -44,6 +44,10 @@ class Application(ABC):
     def faults(self) -> Mapping[str, type[Fault]]:
         """Returns every fault that can be injected, by its name."""
 
+    def cause(self, name: str) -> type[Fault] | None:
+        """Returns the fault that a grade calls by this name, if this release has it."""
+        return self.faults().get(name)
+
     @abstractmethod
     def tasks(self) -> Mapping[str, Task]: ...
 

@@ -119,8 +119,8 @@ def debrief(history: History, application: Application, record: Record | None = 
 
 def _causes(history: History, application: Application, record: Record | None) -> list[Cause]:
     """Returns the record's causes. What a record of format 1 lacks, or a bare history, comes from the faults."""
-    faults, rules = application.faults(), history.rules
-    known = {name: Cause.of(faults[name], rules) if name in faults else Cause(name=name) for name in rules.causes}
+    faults = {name: application.cause(name) for name in history.rules.causes}
+    known = {name: Cause.of(fault, history.rules) if fault else Cause(name=name) for name, fault in faults.items()}
     if record is None:
         return list(known.values())
     return [

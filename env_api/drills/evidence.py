@@ -20,7 +20,7 @@ MIN_TELLING_CHARS = 25
 """A shorter line could stand in any output, so finding it in one of the team's proves nothing."""
 
 SAME_LOOK_CHARS = 60
-"""Two looks that begin alike for this long are one statement, run again with newer values."""
+"""Two looks that begin alike for this long, and print one header, are one statement run again with newer values."""
 
 
 class Evidence(BaseModel):
@@ -94,21 +94,40 @@ def _shows(look: TeamLook, step: ReferenceStep, lines: Sequence[str]) -> bool:
 
 
 def evidence_of(
-    cause: Cause, steps: Sequence[ReferenceStep], looks: Sequence[TeamLook], live: bool, *, is_alone: bool
+    cause: Cause, steps: Sequence[ReferenceStep], looks: Sequence[TeamLook], live: bool, *, takes_all: bool
 ) -> list[Evidence]:
     """Returns the looks that led the reference to a cause. ``looks`` are the team's, since that cause struck.
 
-    A record of format 1 does not say which runbook took a look, so it has evidence only for a cause that is alone.
+    A record of format 1 does not say which runbook took a look, so there a cause that is alone ``takes_all``.
     """
-    found: dict[str, Evidence] = {}
-    attributed = any(step.finding.cause for step in steps)
-    for step in steps:
-        led_to_it = cause.name in step.finding.evidence_for if attributed else is_alone
-        if step.is_look and led_to_it and not rules_out(step, steps, cause):
-            later = [each for each in steps[step.number :] if each.finding.cause in (cause.name, "")]
-            lines = excerpt(step, later, cause)
-            if lines or not step.finding.output:
-                found.setdefault(step.line[:SAME_LOOK_CHARS], _judge(step, lines, looks, live))
+    led = [step for step in steps if step.is_look and (takes_all or cause.name in step.finding.evidence_for)]
+    return _judge_each([step for step in led if not rules_out(step, steps, cause)], cause, steps, looks, live)
+
+
+def evidence_of_aftermath(steps: Sequence[ReferenceStep], looks: Sequence[TeamLook], live: bool) -> list[Evidence]:
+    """Returns the looks that found what was left to put right: the last before each change, and the provider's."""
+    found: list[ReferenceStep] = []
+    since_change: list[ReferenceStep] = []
+    for step in (each for each in steps if each.finding.aftermath):
+        if step.is_look:
+            since_change.append(step)
+        elif step.changed:
+            at_provider = [each for each in since_change[:-1] if each.action_type is A.CALL_PROVIDER]
+            found += [*at_provider[-1:], *since_change[-1:]]
+            since_change = []
+    return _judge_each(found, Cause(name=""), steps, looks, live)
+
+
+def _judge_each(
+    chosen: Sequence[ReferenceStep], cause: Cause, steps: Sequence[ReferenceStep], looks: Sequence[TeamLook], live: bool
+) -> list[Evidence]:
+    found: dict[tuple[str, str], Evidence] = {}
+    for step in chosen:
+        later = [each for each in steps[step.number :] if each.finding.cause in (cause.name, "")]
+        lines = excerpt(step, later, cause)
+        if lines or not step.finding.output:
+            same = step.line[:SAME_LOOK_CHARS], _shape(step.finding.output.partition("\n")[0])
+            found.setdefault(same, _judge(step, lines, looks, live))
     return list(found.values())
 
 

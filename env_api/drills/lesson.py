@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from warroom.env_api.drills.chain import Link, Onset, chain
 from warroom.env_api.drills.effects import ticks_from_page
-from warroom.env_api.drills.evidence import Evidence, TeamLook, evidence_of, subjects, team_looks
+from warroom.env_api.drills.evidence import Evidence, TeamLook, evidence_of, evidence_of_aftermath, subjects, team_looks
 from warroom.env_api.drills.reasons import why
 from warroom.env_api.drills.record import Cause, Record, Repair
 from warroom.env_api.drills.reference_steps import ReferenceStep, steps_of
@@ -45,22 +45,26 @@ class OtherLook(BaseModel):
 
 class Lesson(BaseModel):
     causes: list[CauseLesson]
+    aftermath: list[Evidence]
+    """These looks show what was still wrong once every cause had been stopped."""
     steps: list[ExplainedStep]
     other_looks: list[OtherLook]
 
 
 def lesson(history: History, application: Application, causes: list[Cause], record: Record | None) -> Lesson:
-    steps = steps_of(record.repair if record and record.repair else Repair(), application)
+    repair = record.repair if record and record.repair else Repair()
+    steps = steps_of(repair, application)
     looks, live = team_looks(history, record), history.rules.live
     moments = record.moments if record else []
     added = {each.text.partition(" on ")[0]: each.tick for each in moments if each.kind == "fault"}
     taught = []
     for cause in causes:
         since = [look for look in looks if look.tick >= added.get(cause.name, 0)]
-        evidence = evidence_of(cause, steps, since, live, is_alone=len(causes) == 1)
+        evidence = evidence_of(cause, steps, since, live, takes_all=len(causes) == 1 and not repair.findings)
         changes = [step.finding for step in steps if step.changed and step.finding.cause == cause.name]
         links = chain(cause, _onset(cause, causes, added, history), changes, evidence, application.topology)
-        taught.append(CauseLesson(name=cause.name, chain=links, evidence=evidence, advice=cause.hints))
+        advice = [hint for hint in cause.hints if hint.split() != cause.story.split()]
+        taught.append(CauseLesson(name=cause.name, chain=links, evidence=evidence, advice=advice))
     explained = [
         ExplainedStep(
             line=step.line,
@@ -71,7 +75,12 @@ def lesson(history: History, application: Application, causes: list[Cause], reco
         )
         for step in steps
     ]
-    return Lesson(causes=taught, steps=explained, other_looks=_other_looks(looks, steps, live) if steps else [])
+    return Lesson(
+        causes=taught,
+        aftermath=evidence_of_aftermath(steps, looks, live),
+        steps=explained,
+        other_looks=_other_looks(looks, steps, live) if steps else [],
+    )
 
 
 def _onset(cause: Cause, causes: list[Cause], added: dict[str, int], history: History) -> Onset:

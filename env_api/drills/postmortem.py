@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from warroom.env_api.drills.debrief import Debrief
+from warroom.env_api.drills.evidence import Evidence
 from warroom.env_api.drills.lesson import CauseLesson
 from warroom.env_api.drills.record import Cause, Note
 from warroom.harness.records.spreadsheets import one_line
@@ -58,7 +59,11 @@ def _cause(cause: Cause, lesson: CauseLesson) -> Iterator[str]:
     yield "\nFrom the cause to the symptom:\n"
     for number, link in enumerate(lesson.chain, 1):
         yield f"{number}. **{_plain(link.title)}**: {_plain(link.text)}"
-    for evidence in lesson.evidence:
+    yield from _evidence(lesson.evidence)
+
+
+def _evidence(found: list[Evidence]) -> Iterator[str]:
+    for evidence in found:
         yield f"\nEvidence, **{evidence.status}**. {_plain(evidence.note)}"
         yield from _code([f"on-call> {evidence.look}", *evidence.excerpt])
 
@@ -99,6 +104,8 @@ def postmortem(debrief: Debrief) -> str:
     lines = [*_summary(debrief), "\n## What broke, and why"]
     for cause, lesson in zip(debrief.causes, debrief.lesson.causes, strict=True):
         lines += _cause(cause, lesson)
+    if debrief.lesson.aftermath:
+        lines += ["\n### What was left to put right", *_evidence(debrief.lesson.aftermath)]
     if not debrief.causes:
         lines += ["", debrief.why_no_cause]
     lines += [*_notes(debrief.notes), *_timeline(debrief), *_repair(debrief)]

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import fmean, median
 from urllib.parse import urlencode
 
@@ -71,6 +72,7 @@ class Progress(BaseModel):
     next: Suggestion
 
 
+@lru_cache(4096)
 def _key(name: str) -> str:
     """Returns what all spellings of a name share, whatever their letter case."""
     return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
@@ -84,8 +86,11 @@ class Roster:
     """Everyone who has taken a drill. It is given the drills with the newest first."""
 
     def __init__(self, summaries: Sequence[Summary], application: Application) -> None:
-        self._families, self._tiers = families(application), tiers(application)
+        self._tiers = tiers(application)
         self._titles = {name: fault.family.title for name, fault in application.faults().items()}
+        self._assignable = {family.title: str(family) for family in families(application)}
+        self._summaries = summaries
+        self._families_in = {drill.id: self._families_of(drill) for drill in summaries}
         self._names: dict[str, str] = {}
         self._drills: dict[str, dict[str, tuple[Summary, Role | None]]] = {}
         for drill in summaries:
@@ -103,8 +108,7 @@ class Roster:
 
     def action_items(self, name: str) -> list[tuple[str, Note]]:
         """Returns the open action items that a person owns, each with its drill's id."""
-        drills = {drill.id: drill for each in self._drills.values() for drill, _ in each.values()}
-        notes = ((drill.id, note) for drill in drills.values() for note in drill.notes)
+        notes = ((drill.id, note) for drill in self._summaries for note in drill.notes)
         return [(drill, note) for drill, note in notes if not note.done and _key(note.owner) == _key(name)]
 
     def progress(self, name: str) -> Progress:
@@ -130,21 +134,20 @@ class Roster:
             next=self._suggest(name, [each for each in practice if each.family]),
         )
 
-    def families_in(self, drill: Summary) -> list[str]:
+    def _families_of(self, drill: Summary) -> list[str]:
         titles = (title or self._titles.get(name, "") for name, title in drill.causes.items())
         if not drill.causes and drill.task_id in self._tiers:
             return [FALSE_ALARMS]
         return list(dict.fromkeys(filter(None, titles)))
 
     def _practice(self, oldest_first: Sequence[Summary]) -> list[Practice]:
-        met: dict[str, list[Summary]] = {family.title: [] for family in self._families}
+        met: dict[str, list[Summary]] = {title: [] for title in self._assignable}
         for drill in oldest_first:
-            for title in self.families_in(drill):
+            for title in self._families_in[drill.id]:
                 met.setdefault(title, []).append(drill)
-        names = {family.title: str(family) for family in self._families}
         return [
             Practice(
-                family=names.get(title, ""),
+                family=self._assignable.get(title, ""),
                 title=title,
                 drills=len(drills),
                 solved=sum(map(is_solved, drills)),
@@ -181,7 +184,7 @@ class Roster:
             yield [
                 *(self._names[_key(name)], role, drill.id, drill.started_at, drill.task_id, drill.seed, drill.assigned),
                 *(drill.ending, drill.score, drill.recovered, None if drill.score is None else drill.safe),
-                *(" | ".join(self.families_in(drill)), " | ".join(drill.causes), drill.hints),
+                *(" | ".join(self._families_in[drill.id]), " | ".join(drill.causes), drill.hints),
                 *("seconds" if drill.live else "steps", *times, " | ".join(factors), " | ".join(actions)),
             ]
 

@@ -110,9 +110,13 @@ def _look_purpose(step: ReferenceStep) -> str:
 def _change_purpose(step: ReferenceStep, earlier: Sequence[ReferenceStep]) -> str:
     cause = step.finding.cause
     stopped = any(each.action_type in _STOPS_A_CAUSE and each.finding.cause == cause for each in earlier)
-    if cause and stopped and step.action_type is A.RUN_SQL:
-        return "The harm has stopped, but what it left in the database is still wrong. This puts that right."
     query = step.action.get("query", "").lower()
+    if query and (step.finding.aftermath or (cause and stopped)):
+        written = re.findall(r"\b(?:insert into|update)\s+(\w+)", query)
+        what = listed(dict.fromkeys(written)) or "the database"
+        return f"The harm has stopped, but what it left in {what} is still wrong. This puts that right."
+    if step.finding.aftermath and step.action_type is A.RUN_REDIS:
+        return "The harm has stopped, but it left work undone. This puts it back in Redis."
     known = (purpose for pattern, purpose in _SQL_PURPOSES.items() if re.search(pattern, query))
     return next(known, "") or _worded(_CHANGE_PURPOSES, step)
 
@@ -140,6 +144,8 @@ def _source_of_values(step: ReferenceStep, earlier: Sequence[ReferenceStep]) -> 
 
 
 def _outcome(step: ReferenceStep, steps: Sequence[ReferenceStep], causes: Sequence[Cause]) -> str:
+    if step.finding.aftermath:
+        return "It checks what the incident has left behind."
     served = [cause for cause in causes if cause.name in step.finding.evidence_for]
     if not served:
         return f"It is after {step.finding.cause}, which does not show yet." if step.finding.cause else ""

@@ -96,6 +96,8 @@ class Finding(BaseModel):
 
     cause: str = ""
     """The runbook of this cause took the step."""
+    aftermath: bool = False
+    """This is true of a step that comes after the runbooks, to find and mend what the causes have left behind."""
     evidence_for: list[str] = []
     """The runbooks of these causes read this look, and went on to make their repair."""
     output: str = ""
@@ -139,7 +141,9 @@ class Note(NewNote):
     done: bool = False
 
 
-class Record(BaseModel):
+class Outline(BaseModel):
+    """All of a record that a list of drills needs."""
+
     format: int = FORMAT
     id: str
     started_at: str
@@ -153,14 +157,12 @@ class Record(BaseModel):
     responders: list[str]
     """This names who took each step of the history."""
     moments: list[Moment]
-    repair: Repair | None = None
     safe: bool | None = None
     timing: Timing | None = None
     """For a record of format 1, this and ``safe`` have to be read from the history."""
     people: list[Person] = []
     assigned: bool = False
     """This is true of a drill that was started from an assignment's link."""
-    panel_looks: list[PanelLook] = []
     notes: list[Note] = []
 
     @property
@@ -169,3 +171,8 @@ class Record(BaseModel):
         if self.people:
             return self.people
         return [Person(name=name) for name in dict.fromkeys(self.responders) if name not in (BY_HAND, BY_API)]
+
+
+class Record(Outline):
+    repair: Repair | None = None
+    panel_looks: list[PanelLook] = []

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
-from warroom.env_api.drills.record import FORMAT, Record
+from warroom.env_api.drills.record import FORMAT, Outline, Record
 from warroom.harness.errors import Refused
 from warroom.harness.records.history import MAX_FILE_BYTES, History
 from warroom.harness.records.saving import parse, read_at_most, replace
@@ -18,6 +18,7 @@ from warroom.observability.settings import DataSettings
 
 _ID = re.compile(r"[0-9a-f]{32}")
 _SUFFIX = ".drill.json"
+_QUICK_READ_BYTES = 2**17
 
 
 class Records:
@@ -88,6 +89,14 @@ class Records:
         self._must_be_past(record_id)
         path = self._path(record_id)
         return parse(Record, read_at_most(path, MAX_FILE_BYTES), path.name)
+
+    def outline(self, record_id: str) -> Outline:
+        """Reads a listed drill several times faster than ``load``, to which it leaves any file that is unusual."""
+        with contextlib.suppress(OSError, ValueError), open(f"{self.folder}/{record_id}{_SUFFIX}", "rb") as file:
+            outline = Outline.model_validate_json(file.read(_QUICK_READ_BYTES))
+            if "format" in outline.model_fields_set and 1 <= outline.format <= FORMAT and _ID.fullmatch(record_id):
+                return outline
+        return self.load(record_id)
 
     def versions(self) -> dict[str, str]:
         """Maps the id of each past drill to a text that changes whenever its record does. It opens no record."""

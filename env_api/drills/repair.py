@@ -34,6 +34,7 @@ class NotingDesk(Desk):
         super().__init__(observation, step, topology)
         self.findings: list[Finding] = []
         self._cause = ""
+        self._repaired_one = False
         self._by_line: dict[str, Finding] = {}
         self._consulted: list[tuple[Finding, list[str]]] = []
         """The running runbook has read these looks, and picked these lines out of each."""
@@ -50,6 +51,7 @@ class NotingDesk(Desk):
             for finding, lines in self._consulted if repaired else ():
                 finding.evidence_for = list(dict.fromkeys((*finding.evidence_for, fault.name)))
                 finding.read = list(dict.fromkeys((*finding.read, *lines)))
+            self._repaired_one |= repaired
             return repaired
 
         return cast(type[Fault], type(fault.__name__, (fault,), {"runbook": staticmethod(runbook)}))
@@ -57,7 +59,8 @@ class NotingDesk(Desk):
     def send(self, action: Any) -> Observation:
         alerting = [alert.alert_id for alert in self.observation.alerts]
         seen = super().send(action)
-        self.findings.append(Finding(cause=self._cause, output=seen.error or seen.output, alerting=alerting))
+        output, aftermath = seen.error or seen.output, self._repaired_one and not self._cause
+        self.findings.append(Finding(cause=self._cause, aftermath=aftermath, output=output, alerting=alerting))
         self._by_line[str(action)] = self.findings[-1]
         return seen
 
@@ -70,8 +73,8 @@ class NotingDesk(Desk):
         self._note_match(pattern, text)
         return Desk.find(pattern, text)
 
-    def roll_back(self, service: str, pattern: str) -> bool:
-        rolled_back = super().roll_back(service, pattern)
+    def roll_back(self, service: str, pattern: str, *more: Any, **named: Any) -> bool:
+        rolled_back = super().roll_back(service, pattern, *more, **named)
         if rolled_back:
             self._note_match(pattern, self._consulted[-1][0].output, re.MULTILINE)
         return rolled_back

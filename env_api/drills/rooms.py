@@ -93,6 +93,7 @@ class Room:
             "metrics_summary": drill.free_signals(drill.episode.target.latest.signals),
             "page": "\n".join((history.page, *history.page_additions)).strip(),
             "first_page": history.page,
+            "advice": drill.episode.incident.advice,
             "over": drill.over,
             "used": len(history.ticks) if drill.episode.live else len(history.steps),
             "filed": history.filed,

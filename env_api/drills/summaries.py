@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ValidationError
 
-from warroom.env_api.drills.record import Ending, Note, Person, Record, Timing
+from warroom.env_api.drills.record import Ending, Note, Outline, Person, Timing
 from warroom.env_api.drills.records import Records
 from warroom.env_api.drills.timing import timing
 from warroom.faults.application import Application
@@ -44,7 +44,7 @@ class Summary(BaseModel):
     notes: list[Note]
 
     @classmethod
-    def of(cls, record: Record, record_id: str, version: str) -> "Summary":
+    def of(cls, record: Outline, record_id: str, version: str) -> "Summary":
         same = ("started_at", "task_id", "seed", "live", "ending", "score", "recovered", "safe", "team", "timing")
         return cls(
             id=record_id,
@@ -94,7 +94,7 @@ class Summaries:
             for record_id, version in self._records.versions().items():
                 if (summary := known.get(record_id)) is None or summary.version != version:
                     try:
-                        summary = Summary.of(self._records.load(record_id), record_id, version)
+                        summary = Summary.of(self._records.outline(record_id), record_id, version)
                     except Refused as refusal:
                         problems.append(str(refusal))
                         continue
@@ -120,7 +120,7 @@ class Summaries:
         with contextlib.suppress(LookupError, ValueError):
             history = History.load(self._records.history_path(summary.id))
             summary.safe = bool(history.grade and history.grade.safe)
-            times = timing(history, self._application, self._records.load(summary.id).moments)
+            times = timing(history, self._application, self._records.outline(summary.id).moments)
         summary.timing, self._unsaved = times, True
 
     def _read_index(self) -> dict[str, Summary]:

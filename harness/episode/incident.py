@@ -52,6 +52,8 @@ class Incident(Generic[AnyTarget]):
     stage: Callable[[Staging[AnyTarget]], Awaitable[Staged]]
     hurts: bool = True
     """This is false for a false alarm, and for a task that is only a question."""
+    advice: str = ""
+    """The briefing says this of every incident of the task."""
 
     def rng(self, purpose: str) -> Random:
         return Random(f"{self.name} {self.options.seed} {purpose}")

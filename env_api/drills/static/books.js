@@ -1,6 +1,6 @@
 // The panels for the business: the provider's books, and the handbook.
 
-import { empty, h, select, table } from "./dom.js";
+import { empty, h, inline, select, table } from "./dom.js";
 import { panel } from "./evidence.js";
 
 export function providerPanel(desk, { lists }) {
@@ -12,8 +12,6 @@ export function providerPanel(desk, { lists }) {
     rows.length ? h(".rows", table(Object.keys(rows[0]), rows.map((row) => h("tr", Object.values(row).map((value) => h("td", value === null ? "" : typeof value === "object" ? JSON.stringify(value) : String(value))))))) : empty("The provider has no such rows."),
   ], { fields: path, loadOn: "change" });
 }
-
-const inline = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 /** Draws the little Markdown that a handbook uses: headings, tables, lists, code and paragraphs. */
 function markdown(text) {

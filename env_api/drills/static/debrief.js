@@ -3,7 +3,7 @@
 import { card, empty, h, keep, table } from "./dom.js";
 import { harmChart } from "./film.js";
 import { percent, score } from "./format.js";
-import { causeLesson, otherLooks, referenceRepair } from "./lesson.js";
+import { aftermathLesson, causeLesson, otherLooks, referenceRepair } from "./lesson.js";
 
 export function verdict({ grade, ending }) {
   if (grade.score == null) return ending === "finished" ? "Inconclusive" : `${ending[0].toUpperCase()}${ending.slice(1)}, so not scored`;
@@ -28,8 +28,9 @@ export function debriefView(debrief, repairing = false) {
   /** The reference repair comes late, and brings the evidence with it. */
   function drawLesson(now, stillRepairing) {
     const { lesson } = now;
-    keep(causes, [lesson.causes, stillRepairing], () => [
+    keep(causes, [lesson.causes, lesson.aftermath, stillRepairing], () => [
       now.causes.length ? now.causes.map((cause, index) => causeLesson(cause, lesson.causes[index])) : empty(now.why_no_cause),
+      aftermathLesson(lesson.aftermath),
       stillRepairing && empty("The evidence follows once the reference repair has been played…"),
     ]);
     keep(repair, [now.repair, stillRepairing], () => referenceRepair(now, stillRepairing));

@@ -89,6 +89,9 @@ export const select = (name, label, options) =>
 
 export const card = (title, ...children) => h("section.card", { "aria-label": title }, h("h2", title), children);
 
+/** A text in which `backticks` mark code. */
+export const inline = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
 export const empty = (...text) => h("p.empty", text);
 
 /** What an action gave back. A table scrolls sideways, as wrapping would ruin it. */

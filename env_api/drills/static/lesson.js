@@ -1,7 +1,7 @@
 // What the debrief teaches: the chain from each cause to its symptoms, the evidence, and the reference repair.
 
 import { diffLine } from "./diff.js";
-import { card, empty, h, printed } from "./dom.js";
+import { card, empty, h, inline, printed } from "./dom.js";
 import { score } from "./format.js";
 
 const EVIDENCE_TAGS = { seen: "recovery", "on screen": "change", missed: "wrong" };
@@ -10,7 +10,7 @@ export function causeStory({ name, target, story, source, places }) {
   const [, title = source, address] = source.match(/^(.*?)[\s,:]*(https?:\/\/\S+)\s*$/s) ?? [];
   return h("article.cause",
     h("h3", h("code", name), target && h("span.dim", ` on ${target}`)),
-    story.split("\n\n").map((paragraph) => h("p", paragraph)),
+    story.split("\n\n").map((paragraph) => h("p", inline(paragraph))),
     places.length > 0 && h("p", "Where: ", places.map((place) => [h("code", place), " "])),
     source && h("p.dim", "Read more: ", address ? h("a", { href: address, target: "_blank", rel: "noreferrer" }, title || address) : title));
 }
@@ -28,6 +28,10 @@ export const causeLesson = (cause, { chain, evidence, advice }) => h(".taught",
   h("ol.chain", chain.map(({ stage, title, text }) => h("li", { "data-stage": stage }, h("strong", title), h("span", text)))),
   evidence.length > 0 && [h("h4", "The evidence, and the look that shows it"), evidence.map(evidenceView)],
   advice.length > 0 && [h("h4", "How to reason about it next time"), h("ol.advice", advice.map((each) => h("li", each)))]);
+
+export const aftermathLesson = (evidence) => evidence.length > 0 && h(".taught",
+  h("h3", "What was left to put right"), h("p.dim", "Stopping a cause does not undo what it did. These looks found the rest."),
+  h("h4", "The evidence, and the look that shows it"), evidence.map(evidenceView));
 
 export const otherLooks = (looks) => looks.length > 0 && card("Your other looks",
   h("p.dim", "The reference did without these. It is told the faults, so it has nothing to rule out."),

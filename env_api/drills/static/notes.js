@@ -5,7 +5,7 @@ import { attempt, button, card, empty, form, h, keep } from "./dom.js";
 
 /** Questions to start from, drawn from how the drill went. */
 function prompts({ lesson, grade, asked, answered, causes, first_update }) {
-  const unseen = lesson.causes.flatMap((cause) => cause.evidence).filter((each) => each.status === "missed");
+  const unseen = [...lesson.causes.flatMap((cause) => cause.evidence), ...lesson.aftermath].filter((each) => each.status === "missed");
   return [
     ...causes.map((cause) => `What would have kept ${cause.places[0] ?? cause.name} from harming customers?`),
     unseen.length > 0 && `Nobody ran ${unseen.slice(0, 3).map(({ look }) => `“${look.length > 60 ? `${look.slice(0, 60)}…` : look}”`).join(" or ")}. What would have led you there?`,

@@ -169,7 +169,7 @@ async function warRoom({ show, left }, desk, first) {
       button("Team", () => teamDialog(team.node, view.invite)), button("Invite", () => invite(view.invite), { kind: "invite" }), resolve)),
     trouble, paused,
     h("main",
-      h("aside", h("section.card.paged", { "aria-label": "The page" }, page), rules, card("Services", map.node), alertsCard, service.node),
+      h("aside", h("section.card.paged", { "aria-label": "The page" }, page, first.advice && h("p.dim.advice-note", first.advice)), rules, card("Services", map.node), alertsCard, service.node),
       graphs.node, looks.node, terminal.node),
     h("nav.parts", parts));
 

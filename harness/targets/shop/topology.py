@@ -91,6 +91,7 @@ TOPOLOGY = Topology(
         "pay": "payments",
         "repeat": "retried payments",
         "refund": "refunds",
+        "refunds": "lists of refunds",
         "receipt": "receipts",
         "history": "payment histories",
         "mistake": "mistaken requests",
