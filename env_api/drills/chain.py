@@ -47,7 +47,7 @@ def chain(
         *_first_logged(evidence),
         *_through_services(cause.target, symptoms.alerts, topology),
         Link(stage="customers", title="Customers", text=_customers(symptoms, onset, changes, topology)),
-        Link(stage="pager", title="The pager", text=_pager(symptoms, onset)),
+        Link(stage="pager", title="The pager", text=_pager(cause, symptoms, onset)),
     ]
 
 
@@ -114,11 +114,12 @@ def _customers(symptoms: Symptoms, onset: Onset, changes: Sequence[Finding], top
     return " ".join(f"At first, {requests} {what}." for what, requests in told.items() if requests)
 
 
-def _pager(symptoms: Symptoms, onset: Onset) -> str:
+def _pager(cause: Cause, symptoms: Symptoms, onset: Onset) -> str:
     names = listed(dict.fromkeys(each.partition(":")[0] for each in symptoms.alerts))
     if any(alert in tick.paging for tick in onset.ticks for alert in symptoms.alerts):
         return f"It paged for {names}."
     if names:
         return f"It did not page at first. It shows as {names} in time, or once the faults in front of it are mended."
-    ticket = re.search(r"TICKET: (.*)", onset.page)
-    return f"No alert paged for it. A ticket said: “{ticket[1]}”" if ticket else "No alert of its own paged."
+    if cause.ticket and cause.ticket in onset.page:
+        return f"No alert paged for it. A ticket said: “{cause.ticket}”"
+    return "Neither an alert nor a ticket of its own told of it."

@@ -149,7 +149,8 @@ def _timeline(history: History, application: Application, record: Record | None,
         note(index, step.ticks_played, kind=kind, who=BY_HAND if step.by_hand else who, text=text, effect=effect)
     if times.recovered is not None:
         made = (index for index in effect_of if history.steps[index].ticks_played <= times.recovered)
-        note(max(made, default=-1) + 0.25, times.recovered, kind="recovery", text="No request fails, and nothing pages")
+        text = "Nothing fails, pages, or is left to put right"
+        note(max(made, default=-1) + 0.25, times.recovered, kind="recovery", text=text)
     return [event for _, event in sorted(events, key=lambda pair: (pair[1].tick, pair[0]))]
 
 

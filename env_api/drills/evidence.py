@@ -9,13 +9,14 @@ from pydantic import BaseModel
 
 from warroom.env_api.drills.excerpts import excerpt
 from warroom.env_api.drills.record import Cause, Record
-from warroom.env_api.drills.reference_steps import ReferenceStep, rules_out, tables_in
+from warroom.env_api.drills.reference_steps import ReferenceStep, particulars, rules_out, tables_in, words_in
 from warroom.env_api.drills.wording import when
 from warroom.harness.language.console import line_of
 from warroom.harness.language.declarations import ActionType
 from warroom.harness.records.history import History
 
 A = ActionType
+SHORT_LINE_CHARS = 120
 MIN_TELLING_CHARS = 25
 """A shorter line could stand in any output, so finding it in one of the team's proves nothing."""
 
@@ -47,6 +48,11 @@ class TeamLook:
     @property
     def line(self) -> str:
         return "the logs of all services" if self.is_all_logs else line_of(dict(self.action))
+
+    @property
+    def short_line(self) -> str:
+        line = " ".join(self.line.split())
+        return line if len(line) <= SHORT_LINE_CHARS else f"{line[:SHORT_LINE_CHARS]}…"
 
 
 def team_looks(history: History, record: Record | None) -> list[TeamLook]:
@@ -112,7 +118,12 @@ def evidence_of_aftermath(steps: Sequence[ReferenceStep], looks: Sequence[TeamLo
         if step.is_look:
             since_change.append(step)
         elif step.changed:
-            at_provider = [each for each in since_change[:-1] if each.action_type is A.CALL_PROVIDER]
+            named = {word for word in particulars(step) if not word.isdigit()}
+            at_provider = [
+                each
+                for each in since_change[:-1]
+                if each.action_type is A.CALL_PROVIDER and named & {*words_in(each.finding.output.partition("\n")[2])}
+            ]
             found += [*at_provider[-1:], *since_change[-1:]]
             since_change = []
     return _judge_each(found, Cause(name=""), steps, looks, live)
@@ -124,6 +135,8 @@ def _judge_each(
     found: dict[tuple[str, str], Evidence] = {}
     for step in chosen:
         later = [each for each in steps[step.number :] if each.finding.cause in (cause.name, "")]
+        if step.finding.aftermath:
+            later = [each for each in later if each.changed][:1]
         lines = excerpt(step, later, cause)
         if lines or not step.finding.output:
             same = step.line[:SAME_LOOK_CHARS], _shape(step.finding.output.partition("\n")[0])
@@ -135,7 +148,7 @@ def _judge(step: ReferenceStep, lines: list[str], looks: Sequence[TeamLook], liv
     status: Literal["seen", "on screen", "missed"] = "missed"
     note = "Nobody took this look."
     if look := next((each for each in looks if _shows(each, step, lines)), None):
-        how = "" if look.line == step.line else f", with: {look.line}"
+        how = "" if look.line == step.line else f", with: {look.short_line}"
         status, note = "seen", f"{look.who or 'The responder'} looked at {when(look.tick, live)}{how or '.'}"
     elif step.action.get("level") in ("warning", "error") and any(each.is_all_logs for each in looks):
         status, note = "on screen", "The logs of all services were open, but nobody went to this service's."

@@ -105,6 +105,6 @@ def _other_looks(looks: list[TeamLook], steps: list[ReferenceStep], live: bool) 
             first.setdefault(look.line, look)
             times[look.line] += 1
     return [
-        OtherLook(line=line, who=each.who, when=when(each.tick, live), times=times[line])
+        OtherLook(line=each.short_line, who=each.who, when=when(each.tick, live), times=times[line])
         for line, each in first.items()
     ]

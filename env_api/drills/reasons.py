@@ -136,6 +136,8 @@ def _source_of_values(step: ReferenceStep, earlier: Sequence[ReferenceStep]) -> 
         shown = set(words_in(look.finding.output)) - set(particulars(look))
         if look.is_diff:  # Its code shares names and numbers with other steps by chance.
             shown &= set(words_in(look.finding.output.partition("\n")[0]))
+        elif " | " in (header := look.finding.output.partition("\n")[0]):
+            shown -= set(words_in(header))
         if found := [word for word in wanted if word in shown]:
             found = [word for word in found if re.search(r"\d", word)] or found
             more = ["more"] if len(found) > MAX_VALUES_NAMED else []

@@ -32,6 +32,7 @@ class Cause(BaseModel):
     alerts: list[str] = []
     """These alerts are typical of its family."""
     hints: list[str] = []
+    ticket: str = ""
 
     @classmethod
     def of(cls, fault: Fault | type[Fault], rules: Rules) -> "Cause":
@@ -44,6 +45,7 @@ class Cause(BaseModel):
             places=rules.places.get(fault.name, []),
             family=fault.family.title,
             alerts=list(fault.family.alerts),
+            ticket=fault.ticket,
             hints=[hint.format(target=target or "the service") for hint in fault.hints],
         )
 

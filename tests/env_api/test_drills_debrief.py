@@ -70,6 +70,16 @@ def test_a_change_gets_no_credit_for_one_lucky_tick_and_is_told_when_relief_does
     assert effects_of(relieved) == ["Failing requests went from 60% to 0%. It did not last."]
 
 
+def test_a_silent_incident_is_detected_at_its_revert_and_recovered_when_the_books_are_mended():
+    lines = {3: "restart auth", 5: "revert payments 1.0.1 2", 8: "sql update refunds set status = 'pending'"}
+    steps = [step(line, at, changed=True) for at, line in lines.items()]
+    for at_page in (tick(), tick(1, outcome="wrong")):
+        history = live([at_page, *[tick()] * 12], steps[1:] if at_page.failure_share else steps)
+        history.rules = history.rules.model_copy(update={"places": {"poison_message": ["release:payments@1.0.1"]}})
+        account = debrief(history, SHOP)
+        assert (account.detected, account.recovered) == ("00:05", "00:08")
+
+
 def test_silence_is_measured_from_the_page_between_updates_and_to_the_end():
     ticks = [tick(3)] * 301
     for updates, expected in {

@@ -43,7 +43,7 @@ export function debriefView(debrief, repairing = false) {
   const node = h(".debrief",
     h(".tiles", total,
       tile("Time to detect", debrief.detected, "First true cause, or helpful change"),
-      tile("Time to recover", debrief.recovered, "No failure and no page from then on"),
+      tile("Time to recover", debrief.recovered, "Nothing failing, paging or left to mend"),
       tile("First update", debrief.first_update, debrief.asked ? `${debrief.answered} of ${debrief.asked} requests answered` : "Nobody asked for one"),
       tile("Longest silence", debrief.longest_silence, "With no status update"),
       tile("Requests harmed", debrief.requests_harmed.toLocaleString(), `of ${debrief.requests.toLocaleString()} since the page`)),
