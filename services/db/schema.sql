@@ -15,7 +15,7 @@ CREATE ROLE payments_app LOGIN PASSWORD '{payments}';
 CREATE ROLE worker_app LOGIN PASSWORD '{worker}';
 CREATE ROLE batch LOGIN PASSWORD '{batch}' IN ROLE shop_owner;
 CREATE ROLE replicator LOGIN REPLICATION PASSWORD '{replicator}';
-CREATE ROLE auditor LOGIN PASSWORD '{auditor}' IN ROLE pg_read_all_data, pg_use_reserved_connections;
+CREATE ROLE auditor LOGIN BYPASSRLS PASSWORD '{auditor}' IN ROLE pg_read_all_data, pg_use_reserved_connections;
 CREATE ROLE reader LOGIN PASSWORD '{reader}' IN ROLE pg_read_all_stats, pg_use_reserved_connections;
 CREATE ROLE operator LOGIN CREATEROLE PASSWORD '{operator}'
     IN ROLE shop_owner, pg_read_all_stats, pg_signal_backend, pg_checkpoint, pg_use_reserved_connections;

@@ -63,6 +63,8 @@ def build(bin_folder: Path, target: Path) -> None:
         "--wal-segsize=1", "--locale=C", "-E", "UTF8", "--no-data-checksums")  # fmt: skip
     single = ["--single", "-j", "-D", str(data), "-c", "exit_on_error=on", "-c", "scram_iterations=1", "-F"]
     run("postgres", *single, "postgres", sql=f"CREATE DATABASE {DATABASE} STRATEGY file_copy;\n\n")
+    # Postgres takes a table with a lower id for one of its own, and would apply no row policy to it.
+    run("pg_resetwal", "-D", str(data), "--next-oid=16384")
     run("postgres", *single, DATABASE, sql=f"ALTER ROLE postgres PASSWORD '{passwords['postgres']}';\n\n{schema}")
     # A replica refuses to start with lower limits than those last recorded here.
     limits = [
