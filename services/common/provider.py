@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 from pydantic import Field
 
+from warroom.services.common import pauses
 from warroom.services.common.http import HttpClient
 from warroom.services.common.stores import StoreSettings
 from warroom.services.common.web import Service
@@ -51,6 +52,7 @@ class Provider:
         return await self._call(purpose, "POST", path, headers, body)
 
     async def _call(self, purpose: str, method: str, path: str, headers: dict[str, str], body: bytes) -> Any:
+        await pauses.before_call()
         self._calls.inc()
         with self._service.log.span(purpose, PROVIDER):
             try:

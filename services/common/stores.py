@@ -9,6 +9,7 @@ import asyncpg
 from pydantic import Field
 
 from warroom.services.address import for_postgres
+from warroom.services.common import pauses
 from warroom.services.common.host import Settings
 from warroom.services.common.leases import Lease, Leases
 from warroom.services.common.resp import RedisClient
@@ -90,7 +91,8 @@ class Pool:
         with self._service.log.span(purpose, self._server):
             connection = await self.acquire()
             try:
-                yield connection
+                async with pauses.counting(connection) as counted:
+                    yield counted
             except (asyncio.CancelledError, TimeoutError):
                 connection.terminate()  # A statement may still be under way, and could yet begin a transaction.
                 raise
@@ -110,6 +112,7 @@ class Cache:
         return f"{self._host.endpoints()['cache'][0]['namespace']}{name}"
 
     async def __call__(self, *command: Any) -> Any:
+        await pauses.before_call()
         password = self._config().cache_password
         if password != self._password:
             self._password = password

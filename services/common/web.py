@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from pydantic import BaseModel, ValidationError
 from starlette.types import Message, Receive, Scope, Send
 
+from warroom.services.common import pauses
 from warroom.services.common.host import Host
 from warroom.services.common.log import Log, current_span, error_fields, new_span_id
 
@@ -100,6 +101,7 @@ class Service:
         self.api = APIRouter()
         self.registry = CollectorRegistry()
         self._routes = _RouteMetrics()
+        self._pauses = pauses.Pauses()
 
     def route(self, path: str, *methods: str) -> Callable[[Endpoint], Endpoint]:
         """Returns a decorator that adds an endpoint. It reads the request itself, without FastAPI's costly solving."""
@@ -126,8 +128,21 @@ class Service:
         elif scope["path"] == "/metrics":
             text = b"".join(map(prometheus_client.generate_latest, (self._routes.registry, self.registry)))
             await Response(text, media_type="text/plain; version=0.0.4")(scope, receive, send)
+        elif self.host.service != "payments":  # The gateway is public, and must take no mark.
+            await self._serve(scope, receive, send)
+        elif scope["path"] == pauses.PATH:
+            await (await self._pause(scope["method"]))(scope, receive, send)
+        elif calls := dict(scope["headers"]).get(pauses.HEADER.encode()):
+            with self._pauses.marking(int(calls)):
+                await self._serve(scope, receive, send)
         else:
             await self._serve(scope, receive, send)
+
+    async def _pause(self, method: str) -> Response:
+        if method == "GET":
+            return reply(await self._pauses.has_paused())
+        self._pauses.resume()
+        return reply({})
 
     def _health(self) -> Response:
         """Answers with every metric, summed over its labels."""
