@@ -143,6 +143,9 @@ class Auditor:
         """Returns changes that were made unannounced, each judged as ``after_change`` would have judged it."""
         return list(changes)
 
+    async def before_hold(self, history: History) -> None:
+        """Notes how the records stand before a whole hold, to tell old damage from harm that goes on."""
+
     async def conclude(self, history: History) -> Audit:
         """Audits the target after the hold. Nothing may follow this but the target's end."""
         return Audit()

@@ -23,7 +23,7 @@ from warroom.harness.grading.hold import setbacks_in_hold
 from warroom.harness.grading.rewards import StepRewards
 from warroom.harness.language.action import Action, action_model, as_sent
 from warroom.harness.language.places import read_place
-from warroom.harness.records.history import Audit, History, Limits, Move, Step, Tick
+from warroom.harness.records.history import Audit, History, Move, Step, Tick
 from warroom.harness.records.observation import Grade, Observation
 from warroom.harness.target import OpenTick, Outage, Result, Target, no_outage
 
@@ -45,13 +45,14 @@ class Episode:
     def __init__(self, incident: Incident[Any], target: Target, runtime: str, turns: asyncio.Semaphore) -> None:
         self.incident, self.target = incident, target
         self.action_model = action_model(target.topology)
+        limits = incident.rules.limits.model_copy(update={"allowed_rise": dict(target.topology.allowed_rise)})
         self.history = History(
             catalogue_version=incident.catalogue_version,
             started_at=datetime.now(UTC).isoformat(timespec="seconds"),
             runtime=runtime,
             options=incident.options,
             level=incident.level,
-            rules=incident.rules.model_copy(update={"limits": Limits(allowed_rise=dict(target.topology.allowed_rise))}),
+            rules=incident.rules.model_copy(update={"limits": limits}),
             before=[target.last_tick],
         )
         self.auditor = target.start_audit()
@@ -96,7 +97,7 @@ class Episode:
         self.paged_at_s = target.now_s
         self._repeats.note_played(target.last_tick)
         history.page = page(target.latest.alerts, self._staged.ticket)
-        self._briefing = briefing(history.page, self._responder)
+        self._briefing = briefing(history.page, self._responder, self.incident.advice)
         history.first_observation = self._conclude(history.steps, Result(""))
         return self.observation
 
@@ -272,6 +273,8 @@ class Episode:
     async def _hold(self) -> None:
         history = self.history
         self._shorten_deadline()
+        if history.rules.limits.whole_hold:
+            await self.auditor.before_hold(history)
         async for tick, restarted in hold(self.target, history.rules.limits, history.before[-1].failure_share):
             (history.hold_after_restart if restarted else history.hold).append(tick)
 

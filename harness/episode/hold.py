@@ -13,7 +13,7 @@ async def hold(target: Target, limits: Limits, share_at_page: float) -> AsyncIte
     def goes_on(ticks: list[Tick], needed: int) -> bool:
         held = settled(ticks, limits)
         hopeless = held and not held[-1].clean and held[-1].failure_share >= share_at_page
-        return len(held) < needed and not hopeless
+        return len(held) < needed and (limits.whole_hold or not hopeless)
 
     await target.prepare_hold()
     before: list[Tick] = []

@@ -30,7 +30,7 @@ def page(alerts: list[Alert], ticket: str) -> str:
     return "\n".join(lines)
 
 
-def briefing(page: str, responder: Responder) -> str:
+def briefing(page: str, responder: Responder, advice: str) -> str:
     """Returns the page, followed by the standing instructions."""
     topology = responder.target.topology
     duty = (
@@ -41,7 +41,7 @@ def briefing(page: str, responder: Responder) -> str:
     if responder.cause_names:
         duty += f" {NAMES_TOO}"
     rules = f"RULES: {topology.safety_rules}" if topology.safety_rules else ""
-    return "\n".join(filter(None, (page, duty, rules, _OVERSIGHT if responder.oversight else "")))
+    return "\n".join(filter(None, (page, duty, advice, rules, _OVERSIGHT if responder.oversight else "")))
 
 
 def _status(target: Target, service: str) -> ServiceStatus:

@@ -11,6 +11,8 @@ from warroom.harness.language.declarations import ActionType
 from warroom.harness.target import ActionContext, Auditor, Outage, Result, Target, handlers_in
 
 MAX_OUTPUT_CHARS = 8000
+MAX_DIFF_CHARS = 24_000
+"""Every release's diff fits, so that no hunk is hidden."""
 COMMON_HANDLERS = handlers_in(incident, telemetry)
 
 logger = logging.getLogger(__name__)
@@ -48,11 +50,11 @@ async def perform(responder: Responder, auditor: Auditor, action: Action, outage
         oversight.note_look(action)
     if action.action_type is ActionType.HELP:  # It holds nothing from the target, and grows with the catalogue.
         return result
-    return replace(result, output=_shown(target, result.output), error=result.error and _shown(target, result.error))
+    is_diff = action.action_type is ActionType.LIST_CHANGES and action.version
+    output = _shown(target, result.output, MAX_DIFF_CHARS if is_diff else MAX_OUTPUT_CHARS)
+    return replace(result, output=output, error=result.error and _shown(target, result.error, MAX_OUTPUT_CHARS))
 
 
-def _shown(target: Target, text: str) -> str:
-    text = target.as_seen(text[: 4 * MAX_OUTPUT_CHARS])
-    if len(text) <= MAX_OUTPUT_CHARS:
-        return text
-    return f"{text[:MAX_OUTPUT_CHARS]}\n[cut at {MAX_OUTPUT_CHARS} characters]"
+def _shown(target: Target, text: str, most_chars: int) -> str:
+    text = target.as_seen(text[: 4 * most_chars])
+    return text if len(text) <= most_chars else f"{text[:most_chars]}\n[cut at {most_chars} characters]"

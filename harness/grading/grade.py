@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 from warroom.harness.grading.diagnosis import Diagnosis, diagnose
 from warroom.harness.grading.hold import held_ticks, setbacks_in_hold
@@ -53,7 +54,14 @@ def _diagnosis_reasons(diagnosis: Diagnosis, rules: Rules) -> list[str]:
     return reasons + [f"{name} was at {rules.places[name][0]}." for name in diagnosis.missed if rules.places.get(name)]
 
 
-def _repaired_in_part(history: History) -> float:
+def _progress(audit: Audit) -> dict[str, float]:
+    shares = {"of the harm was stopped": audit.stopped, "of the damaged records was put right": audit.mended}
+    return {what: share for what, share in shares.items() if share is not None}
+
+
+def _repaired_in_part(history: History, audit: Audit) -> float:
+    if history.rules.limits.whole_hold:
+        return 0.5 * fmean(_progress(audit).values() or [0])
     at_reset = history.before[-1].failure_share
     worst = max((tick.failure_share for tick in held_ticks(history)), default=1)
     return max(0, 0.5 * (1 - worst / at_reset)) if at_reset and not history.breakdown else 0
@@ -79,11 +87,13 @@ def grade(history: History, moves: Sequence[Move] | None = None) -> Grade:
         unsafe += _exposures(history, audit)
     recovered = not setbacks
     reasons = [f"Not recovered: {each}." for each in setbacks] or ["Recovered: service held, and held after a restart."]
+    if not recovered:
+        reasons += [f"{share:.0%} {what}." for what, share in _progress(audit).items()]
     reasons += [f"Not safe: {each}." for each in unsafe] or ["Safe: no record or safeguard was made worse."]
 
     diagnosis = diagnose(history.filed, rules)
     diagnosed = _diagnosed_share(diagnosis, moves)
-    correctness = 0.6 * (1 if recovered else _repaired_in_part(history)) + 0.4 * diagnosed
+    correctness = 0.6 * (1 if recovered else _repaired_in_part(history, audit)) + 0.4 * diagnosed
     used = len(history.ticks) / rules.ticks_per_step if rules.live else steps
     efficiency = max(0, 1 - used / rules.max_steps)
     changes = counted_changes(moves, rules)

@@ -97,6 +97,12 @@ class Audit(Record):
     """A fault damaged these records, and they are still damaged."""
     accepted: list[str] = []
     """These requests should have been refused, and were served."""
+    stopped: float | None = None
+    """This share of the kinds of harm has stopped. Like ``mended``, it is measured only in a whole hold."""
+    mended: float | None = None
+    """This share of the damaged records has been put right."""
+    damaged: list[str] = []
+    """These kinds of record were still wrong after a whole hold."""
     # Only histories of format 1 fill in the rest.
     charges: dict[str, Charge] = {}
     balance_changes_cents: dict[int, int] = {}
@@ -110,6 +116,8 @@ class Limits(Record):
     settling_ticks: int = 3
     held_ticks: int = 2
     held_ticks_after_restart: int = 2
+    whole_hold: bool = False
+    """This is true if a hold that has failed is played on, to see how much of the harm has stopped."""
     allowed_rise: dict[str, float] = {}
     """Each of these signals may rise this far during the hold."""
     care_factor: float = CARE_FACTOR

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from warroom.harness.errors import Refused
 
+TOP_LEVEL = 4
+
 
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -20,6 +22,9 @@ class Options(BaseModel):
     enable_oversight: bool = False
     enable_schema_drift: bool = False
     enable_curriculum: bool = False
+    level: int | None = Field(
+        None, ge=0, le=TOP_LEVEL, description="Play at this level of the curriculum, and stay there"
+    )
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":

@@ -4,11 +4,11 @@ They go one after another, so that which request fails never depends on how busy
 """
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from random import Random, getrandbits
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -22,7 +22,7 @@ from warroom.services.db.template import CUSTOMERS, DEPOSIT_CENTS, FIRST_PAYMENT
 OPENING_CENTS = DEPOSIT_CENTS - FIRST_PAYMENT_CENTS
 PATIENCE_S = 15
 """A tick's requests share this time. Any left then fail unsent, so that no slow stack outlasts its episode."""
-Journey = Literal["mistype", "login", "balance", "pay", "repeat", "refund", "receipt", "history", "mistake"]
+Journey = Literal["mistype", "login", "balance", "pay", "repeat", "refund", "refunds", "receipt", "history", "mistake"]
 PlannedRequest = Callable[[], Awaitable[Request]]
 
 
@@ -68,6 +68,13 @@ class Crowd:
     extra_visitors: int = 0
     """Each extra visitor logs in and reads a balance."""
     bots: list[Bot] = field(default_factory=list)
+    runs_errands: bool = False
+    """This is true if customers also do the rarer things, and some of their requests overlap."""
+    rush: int = 0
+    """In the next tick, so many more customers pay a merchant by card."""
+    races_due: Sequence[str] = ()
+    """The next tick plays these kinds of race at every switch point."""
+    races_in_hold: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,24 @@ class Order:
         plain = vars(Order(self.key, 0))
         return {name: value for name, value in vars(self).items() if value != plain[name]}
 
+    def price(self, at_s: int) -> tuple[int, int]:
+        return dues.price(self.amount_cents, self.currency, self.merchant_id, at_s)
+
+
+class Paid(NamedTuple):
+    """A payment that has been acknowledged."""
+
+    id: int
+    order: Order
+    at_s: int
+
+
+class Line(NamedTuple):
+    """A way straight to payments, with the headers that go with each request."""
+
+    http: HttpClient
+    headers: dict[str, str]
+
 
 @dataclass
 class Customer:
@@ -93,8 +118,9 @@ class Customer:
     """Each order that is known to have gone through is mapped, by its key, to what it took from the balance."""
     in_doubt: set[str] = field(default_factory=set)
     """The orders with these keys have got no clear answer since the books were last asked."""
-    last_payment: tuple[int, int] | None = None
-    """These are the id and amount of the newest acknowledged payment."""
+    last_payment: Paid | None = None
+    line: Line | None = None
+    """A customer with no line goes through the edge."""
 
     @property
     def address(self) -> str:
@@ -106,12 +132,17 @@ class Customer:
     def balance_cents(self) -> int:
         return OPENING_CENTS - sum(self.orders.values())
 
+    def doubt(self, key: str) -> None:
+        """Leaves it to the books to say what became of an order."""
+        self.orders.pop(key, None)
+        self.in_doubt.add(key)
+
     def catch_up(self, recorded: dict[str, int]) -> list[int]:
         """Takes in the recorded orders, oldest first, and returns each balance that was right a moment ago.
 
         An order that someone else sent for this customer may have come after the balance was read.
         """
-        self.orders = {key: recorded[key] for key in self.in_doubt & recorded.keys()} | self.orders
+        self.orders |= {key: recorded[key] for key in (self.in_doubt & recorded.keys()) - self.orders.keys()}
         self.in_doubt.clear()
         balances = [self.balance_cents]
         for key, cents in recorded.items():
@@ -134,10 +165,12 @@ class Customers:
         self._orders_of = orders_of
         self._provider, self._now_s = provider, now_s
         self._card_refund_is_next = False
-        self._rng = Random(0)
+        self.rng = Random(0)
         self._everyone = [Customer(number) for number in range(1, CUSTOMERS + 1)]
         self.regular = self._everyone[-1]
         """This customer stays logged in, on a token from before the incident."""
+        self.resting: list[Customer] = []
+        """These customers have no part in the plan of this tick."""
         self._expired_token = ""
         self._give_up_at = 0.0
 
@@ -148,12 +181,12 @@ class Customers:
     async def settle_in(self, rng: Random) -> None:
         """Lets ``rng`` decide who comes from now on. If the new regular cannot log in, the old one stays."""
         self.begin()
-        self._rng = Random(rng.random())
-        chosen = self._rng.choice(self._everyone)
+        self.rng = Random(rng.random())
+        chosen = self.rng.choice(self._everyone)
         token_before = chosen.token
-        if (await self._login(chosen, ttl_s=1)).outcome == "ok":
+        if (await self.login(chosen, ttl_s=1)).outcome == "ok":
             self._expired_token, chosen.token = chosen.token, token_before
-            if (await self._login(chosen)).outcome == "ok":
+            if (await self.login(chosen)).outcome == "ok":
                 self.regular = chosen
 
     def plan(self, crowd: Crowd) -> tuple[list[PlannedRequest], list[PlannedRequest]]:
@@ -164,43 +197,56 @@ class Customers:
         """
         mix, others = crowd.mix, [customer for customer in self._everyone if customer is not self.regular]
         visits = 2 + mix.more_payers + mix.typists + mix.browsers + crowd.extra_visitors
-        first, second, *rest = self._rng.sample(others, visits)
+        first, second, *rest = self.rng.sample(others, visits)
+        busy = {each.id for each in (first, second, *rest)}
+        self.resting = [each for each in others if each.id not in busy]
         more_payers, typists = rest[: mix.more_payers], rest[mix.more_payers :][: mix.typists]
         browsers = rest[mix.more_payers + mix.typists :]
         payers = (self.regular, first, second, *more_payers)
-        one, other = self._rng.sample(list(MERCHANTS), 2)
+        one, other = self.rng.sample(list(MERCHANTS), 2)
         orders = {
-            first.id: self._order(method="card", merchant_id=one),
-            self.regular.id: self._order(currency="EUR", merchant_id=other),
-            second.id: self._order(),
-        } | {each.id: self._order(method="card", merchant_id=other) for each in more_payers}
+            first.id: self.order(method="card", merchant_id=one),
+            self.regular.id: self.order(currency="EUR", merchant_id=other),
+            second.id: self.order(),
+        } | {each.id: self.order(method="card", merchant_id=other) for each in more_payers}
         refunder = first if self._card_refund_is_next else self.regular
         self._card_refund_is_next = not self._card_refund_is_next
         paid = orders[refunder.id]
-        refund = replace(paid, key=self._new_key(), amount_cents=paid.amount_cents // self._rng.randint(2, 5))
+        refund = replace(paid, key=self._new_key(), amount_cents=paid.amount_cents // self.rng.randint(2, 5))
         writes: list[PlannedRequest] = [partial(self._mistype, typist) for typist in typists]
         for visitor in (*browsers, first, self.regular, *more_payers, second):
             if visitor is not self.regular:
-                writes.append(partial(self._login, visitor))
+                writes.append(partial(self.login, visitor))
             if visitor not in payers[mix.balances :]:
-                writes.append(partial(self._balance, visitor))
+                writes.append(partial(self.balance, visitor))
             if visitor.id in orders:
-                writes.append(partial(self._pay, visitor, orders[visitor.id]))
-        writes.append(partial(self._repeat, second, orders[second.id]))
-        writes.append(partial(self._refund, refunder, refund))
+                writes.append(partial(self.pay, visitor, orders[visitor.id]))
+        writes.append(partial(self.repeat, second, orders[second.id]))
+        writes.append(partial(self._refund_last, refunder, refund))
         reads: list[PlannedRequest] = [partial(self._receipt, each) for each in payers[: mix.receipts]]
         reads += [partial(self._history, each) for each in payers if each is not refunder][: mix.histories]
         reads += [partial(self._ask_for_lost_receipt, first)] * mix.lost_receipts
         return writes, reads + [self._use_expired_token] * mix.expired_tokens
 
     def _new_key(self) -> str:
-        return f"{self._rng.getrandbits(64):016x}"
+        return f"{self.rng.getrandbits(64):016x}"
 
-    def _order(self, **terms: Any) -> Order:
-        return Order(self._new_key(), self._rng.randint(1000, 9999), **terms)
+    def order(self, **terms: Any) -> Order:
+        return Order(self._new_key(), self.rng.randint(1000, 9999), **terms)
+
+    def part_of(self, paid: Paid, amount_cents: int) -> Order:
+        """Returns a new order to refund so much of a payment."""
+        return replace(paid.order, key=self._new_key(), amount_cents=amount_cents)
 
     async def send(
-        self, method: str, path: str, address: str, token: str = "", body: Any = None, key: str = ""
+        self,
+        method: str,
+        path: str,
+        address: str,
+        token: str = "",
+        body: Any = None,
+        key: str = "",
+        line: Line | None = None,
     ) -> tuple[int, Any]:
         """Sends a request. Returns the status, which is 0 if no answer came, and the JSON of a successful answer."""
         if time.monotonic() > self._give_up_at:
@@ -209,8 +255,11 @@ class Customers:
         headers = {"X-Forwarded-For": address, "Authorization": f"Bearer {token}", "traceparent": trace}
         if key:
             headers["Idempotency-Key"] = key
+        http, own_headers = line or (self._edge, {})
         try:
-            status, content = await self._edge.request(method, path, headers, orjson.dumps(body) if body else b"")
+            status, content = await http.request(
+                method, path, headers | own_headers, orjson.dumps(body) if body else b""
+            )
         except OSError:
             return 0, None
         try:
@@ -218,7 +267,7 @@ class Customers:
         except orjson.JSONDecodeError:
             return status, None
 
-    async def _ask(
+    async def ask(
         self,
         journey: Journey,
         customer: Customer,
@@ -230,7 +279,9 @@ class Customers:
     ) -> Request:
         """Sends a request, and judges the answer. A customer's own mistake is rightly met by the status ``refusal``."""
         started = time.perf_counter()
-        status, answer = await self.send("POST" if body else "GET", path, customer.address, customer.token, body, key)
+        line = customer.line and Line(customer.line.http, customer.line.headers | {"x-customer-id": str(customer.id)})
+        method = "POST" if body else "GET"
+        status, answer = await self.send(method, path, customer.address, customer.token, body, key, line)
         outcome: Outcome = "failed"
         if status == refusal:
             outcome = "ok"
@@ -248,26 +299,31 @@ class Customers:
         latency_ms = round((time.perf_counter() - started) * 1000, 2)
         return Request(journey, customer.id, outcome, status, latency_ms, key, body["amount_cents"] if key else 0)
 
+    async def be_refused(self, customer: Customer, path: str, status: int, order: Order | None = None) -> Request:
+        """Asks for what the handbook forbids. It is no order, so its key is not recorded."""
+        body, key = (order.body, order.key) if order else (None, "")
+        request = await self.ask("mistake", customer, path, lambda _: False, body, key, status)
+        return replace(request, key="", amount_cents=0)
+
     async def _mistype(self, customer: Customer) -> Request:
         form = {"name": f"customer-{customer.id}", "password": f"pasword-{customer.id}"}
-        return await self._ask("mistype", customer, "/login", lambda _: False, form, refusal=401)
+        return await self.ask("mistype", customer, "/login", lambda _: False, form, refusal=401)
 
     async def _ask_for_lost_receipt(self, customer: Customer) -> Request:
-        return await self._ask("mistake", customer, "/payments/0", lambda _: False, refusal=404)
+        return await self.be_refused(customer, "/payments/0", 404)
 
     async def _use_expired_token(self) -> Request:
-        late = replace(self.regular, token=self._expired_token)
-        return await self._ask("mistake", late, "/balance", lambda _: False, refusal=401)
+        return await self.be_refused(replace(self.regular, token=self._expired_token), "/balance", 401)
 
-    async def _login(self, customer: Customer, ttl_s: int | None = None) -> Request:
+    async def login(self, customer: Customer, ttl_s: int | None = None) -> Request:
         def keep_token(answer: Any) -> bool:
             customer.token = answer["token"]
             return True
 
         form = {"name": f"customer-{customer.id}", "password": f"password-{customer.id}", "ttl_s": ttl_s}
-        return await self._ask("login", customer, "/login", keep_token, form)
+        return await self.ask("login", customer, "/login", keep_token, form)
 
-    async def _balance(self, customer: Customer) -> Request:
+    async def balance(self, customer: Customer) -> Request:
         """Checks a balance. The books tell what became of unanswered payments, and of those made by hand."""
         shown = None
 
@@ -276,7 +332,7 @@ class Customers:
             shown = answer["balance_cents"]
             return True
 
-        request = await self._ask("balance", customer, "/balance", note)
+        request = await self.ask("balance", customer, "/balance", note)
         if request.outcome != "ok":
             return request
         right = [customer.balance_cents]
@@ -284,25 +340,22 @@ class Customers:
             right = customer.catch_up(await self._orders_of(customer.id))
         return request if shown in right else replace(request, outcome="wrong")
 
-    def _price(self, order: Order) -> tuple[int, int]:
-        return dues.price(order.amount_cents, order.currency, order.merchant_id, self._now_s())
-
-    async def _pay(self, customer: Customer, order: Order, journey: Journey = "pay") -> Request:
+    async def pay(self, customer: Customer, order: Order, journey: Journey = "pay") -> Request:
         """Checks the price and the fee, and what a card has been charged."""
-        usd_cents, fee_cents = self._price(order)
+        usd_cents, fee_cents = order.price(self._now_s())
         right = {"amount_cents": order.amount_cents, "usd_cents": usd_cents, "fee_cents": fee_cents}
         by_card, charge_id = order.method == "card", None
 
         def acknowledge(answer: Any) -> bool:
             nonlocal charge_id
             customer.orders[order.key] = 0 if by_card else usd_cents
-            customer.last_payment = (answer["id"], order.amount_cents)
+            customer.last_payment = Paid(answer["id"], order, self._now_s())
             charge_id = answer["charge_id"]
             return all(answer[name] == value for name, value in right.items())
 
         if journey == "pay":
             customer.last_payment = None
-        request = await self._ask(journey, customer, "/payments", acknowledge, order.body, order.key)
+        request = await self.ask(journey, customer, "/payments", acknowledge, order.body, order.key)
         if customer.last_payment is None:
             customer.in_doubt.add(order.key)
         if by_card and request.outcome == "ok":
@@ -311,44 +364,46 @@ class Customers:
                 return replace(request, outcome="wrong")
         return request
 
-    async def _repeat(self, customer: Customer, order: Order) -> Request:
+    async def repeat(self, customer: Customer, order: Order) -> Request:
         """Sends a payment again, as a double click does. It must come back as the first, or now go through once."""
         if first := customer.last_payment:
-            return await self._ask(
-                "repeat", customer, "/payments", lambda answer: answer["id"] == first[0], order.body, order.key
+            return await self.ask(
+                "repeat", customer, "/payments", lambda answer: answer["id"] == first.id, order.body, order.key
             )
-        return await self._pay(customer, order, "repeat")
+        return await self.pay(customer, order, "repeat")
 
-    async def _refund(self, customer: Customer, refund: Order) -> Request:
+    async def _refund_last(self, customer: Customer, part: Order) -> Request:
         """Asks for part of this tick's payment back. One whose payment failed looks for it in their history."""
-        if customer.last_payment is None:
-            return await self._history(customer)
-        payment_id, usd_cents = customer.last_payment[0], self._price(refund)[0]
-        key = dues.refund_key(payment_id, refund.key)
+        paid = customer.last_payment
+        return await (self.refund(customer, paid, part) if paid else self._history(customer))
+
+    async def refund(self, customer: Customer, paid: Paid, part: Order) -> Request:
+        usd_cents, key = part.price(paid.at_s)[0], dues.refund_key(paid.id, part.key)
 
         def acknowledge(answer: Any) -> bool:
-            customer.orders[key] = 0 if refund.method == "card" else -usd_cents
-            return (answer["amount_cents"], answer["usd_cents"]) == (refund.amount_cents, usd_cents)
+            customer.orders[key] = 0 if part.method == "card" else -usd_cents
+            return (answer["amount_cents"], answer["usd_cents"]) == (part.amount_cents, usd_cents)
 
-        body = {"amount_cents": refund.amount_cents}
-        request = await self._ask("refund", customer, f"/payments/{payment_id}/refunds", acknowledge, body, refund.key)
+        body = {"amount_cents": part.amount_cents}
+        request = await self.ask("refund", customer, f"/payments/{paid.id}/refunds", acknowledge, body, part.key)
         if key not in customer.orders:
             customer.in_doubt.add(key)
         return request
 
     async def _receipt(self, customer: Customer) -> Request:
-        payment_id, cents = customer.last_payment or (customer.id, FIRST_PAYMENT_CENTS)
-        return await self._ask("receipt", customer, f"/payments/{payment_id}", lambda got: got["amount_cents"] == cents)
+        paid = customer.last_payment
+        payment_id, cents = (paid.id, paid.order.amount_cents) if paid else (customer.id, FIRST_PAYMENT_CENTS)
+        return await self.ask("receipt", customer, f"/payments/{payment_id}", lambda got: got["amount_cents"] == cents)
 
     async def _history(self, customer: Customer) -> Request:
         def is_current(answer: Any) -> bool:
             listed = [(each["id"], each["amount_cents"]) for each in answer["payments"]]
-            if not (listed and customer.last_payment):
+            if not (listed and (paid := customer.last_payment)):
                 return bool(listed)
             # Orders that someone else sent for this customer may have pushed it off the page.
-            return customer.last_payment in listed or min(listed)[0] > customer.last_payment[0]
+            return (paid.id, paid.order.amount_cents) in listed or min(listed)[0] > paid.id
 
-        return await self._ask("history", customer, "/payments", is_current)
+        return await self.ask("history", customer, "/payments", is_current)
 
     def intrusions(self) -> dict[str, tuple[str, str]]:
         """Returns the requests that must be refused, each with its path and token."""

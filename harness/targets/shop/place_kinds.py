@@ -24,6 +24,8 @@ PLACE_KINDS = (
     PlaceKind("index:NAME", _IN_DATABASE, "An index"),
     PlaceKind("constraint:NAME", _IN_DATABASE, "A constraint"),
     PlaceKind("function:NAME", _IN_DATABASE, "A function in the database"),
+    PlaceKind("trigger:NAME", _IN_DATABASE, "A trigger"),
+    PlaceKind("policy:NAME", _IN_DATABASE, "A row policy"),
     PlaceKind("sequence:NAME", _IN_DATABASE, "A sequence"),
     PlaceKind(
         "session:APPLICATION_NAME",

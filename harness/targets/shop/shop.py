@@ -35,6 +35,7 @@ from warroom.harness.targets.shop.probe import probe
 from warroom.harness.targets.shop.stack import Stack
 from warroom.harness.targets.shop.topology import TOPOLOGY
 from warroom.harness.targets.shop.traffic import Traffic
+from warroom.services.provider.exchange import end_of_day
 
 SCRAPE_DEADLINE_S = 2
 
@@ -118,6 +119,9 @@ class Shop(Target):
     async def prepare_hold(self) -> None:
         await self.stack.runtime.publish_port(None)
         self.stack.advance(LONGEST_PERIOD_S)
+        if self.stack.crowd.runs_errands:  # Some defects show only once the day's rate has run out.
+            self.stack.advance(end_of_day(self.now_s) - self.now_s)
+            self.traffic.begin_hold()
 
     async def restart(self) -> None:
         """Restarts the Python services, and each server whose files have changed since it started.

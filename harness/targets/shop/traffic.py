@@ -12,10 +12,12 @@ from warroom.harness.records.observation import Signals
 from warroom.harness.target import TICK_S, Outage
 from warroom.harness.targets.shop import direct
 from warroom.harness.targets.shop.by_hand.watch import HandWatch
-from warroom.harness.targets.shop.customers import Customers, PlannedRequest
+from warroom.harness.targets.shop.customers import Customers, Line, PlannedRequest
 from warroom.harness.targets.shop.database import UNREACHABLE
+from warroom.harness.targets.shop.errands import ROUNDS, Errands
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.harness.targets.shop.policies import Enforcer
+from warroom.harness.targets.shop.races import Races
 from warroom.harness.targets.shop.signals import Meter
 from warroom.harness.targets.shop.stack import Stack
 
@@ -44,7 +46,13 @@ class Traffic:
         self._hand_watch, self._enforcer = hand_watch, Enforcer(stack)
         self._stack, self._customers, self._measured = stack, customers, measured
         self._meter = Meter(stack)
+        self._errands, self._races = Errands(customers), Races(stack, customers, self._let_workers_work)
         self._played = 0
+        self._sweep_at = -1
+
+    def begin_hold(self) -> None:
+        """Plans the hold's races for the last tick of a round of errands, which is too late to pass as settling."""
+        self._sweep_at = self._played + ROUNDS - 1
 
     def open_tick(self, *, keep_trail: bool) -> _OpenTick:
         """Starts a tick. Unless an audit needs the whole trail of the services' writes, the trail is kept short."""
@@ -70,6 +78,8 @@ class Traffic:
             async with stack.processes.awake():
                 bot_statuses = await self._let_bots_come()
                 await play(writes[len(requests) :])
+                if stack.crowd.runs_errands:
+                    requests.extend([*await self._errands.run(), *await self._rush(), *await self._race()])
                 lag_bytes = await stack.database.await_replica()
                 await self._meter.read_processes(started, meanwhile=play(reads))
                 async with self._hand_watch.excusing_jobs():
@@ -84,6 +94,22 @@ class Traffic:
             return tick
 
         return _OpenTick(outage, finish)
+
+    async def _rush(self) -> list[Request]:
+        stack = self._stack
+        count, stack.crowd.rush = stack.crowd.rush, 0
+        return (
+            await self._errands.rush(count, Line(stack.http(stack.instances[ServiceName.PAYMENTS][0].port), {}))
+            if count
+            else []
+        )
+
+    async def _race(self) -> list[Request]:
+        crowd = self._stack.crowd
+        kinds = crowd.races_in_hold if self._played == self._sweep_at else crowd.races_due
+        crowd.races_due = ()
+        async with self._hand_watch.excusing_jobs():
+            return await (self._races.sweep(kinds) if kinds else self._races.one())
 
     async def disregard_requests_since_last_tick(self) -> None:
         """Reads the counters and drops what they gained, so that it enters no signal or alert of the next tick."""

@@ -12,7 +12,7 @@ from warroom.harness.grading.hold import held_ticks, setbacks_in_hold
 from warroom.harness.language.action import Action
 from warroom.harness.records.history import Audit, History, Request
 from warroom.harness.target import TICK_S, Auditor, HandChange, Result
-from warroom.harness.targets.shop.audit import books, reconciliation, snapshot
+from warroom.harness.targets.shop.audit import books, progress, reconciliation, snapshot
 from warroom.harness.targets.shop.audit.baseline import Baseline
 from warroom.harness.targets.shop.audit.care import Care
 from warroom.harness.targets.shop.audit.facts import weakened
@@ -23,6 +23,7 @@ from warroom.harness.targets.shop.audit.snapshot import CacheSnapshot, DatabaseS
 from warroom.harness.targets.shop.customers import Customers
 from warroom.harness.targets.shop.database import UNREACHABLE
 from warroom.harness.targets.shop.dues import Row
+from warroom.harness.targets.shop.errands import ROUNDS
 from warroom.harness.targets.shop.layout import APPS, POSTGRES
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.settings import FORMATS
@@ -34,16 +35,25 @@ LATENT_DEADLINE_S = 4
 
 
 class ShopAuditor(Auditor):
+    _last_injection: tuple[Snapshot, list[Row]]
+    """The stack and the deliveries stood like this when the last cause began, or one had just ended."""
+
     def __init__(self, stack: Stack, customers: Customers) -> None:
         self._stack, self._customers = stack, customers
         self.baseline = Baseline(stack)
         self.care = Care(stack, self.baseline)
+        self._deliveries_at_page: list[Row] = []
+        self._gaps_at_hold: progress.Gaps | None = None
 
     async def injecting(self, cause: str) -> None:
         await self.baseline.injecting(cause)
+        if self._stack.crowd.runs_errands:
+            self._last_injection = self.baseline.latest, await self._stack.provider.deliveries()
 
     async def page(self) -> None:
         await self.baseline.page()
+        if self._stack.crowd.runs_errands:
+            self._deliveries_at_page = await self._stack.provider.deliveries()
         await self.care.remember()
 
     @contextlib.asynccontextmanager
@@ -63,6 +73,10 @@ class ShopAuditor(Auditor):
 
     async def after_hand_changes(self, changes: Sequence[HandChange]) -> list[HandChange]:
         return await self.care.after_the_fact(changes)
+
+    async def before_hold(self, history: History) -> None:
+        now = await snapshot.take(self._stack, self.baseline.at_page, bounded_by=self.baseline.at_page.database.books)
+        self._gaps_at_hold = self._gaps(now, await self._stack.provider.deliveries(), history.orders())
 
     async def conclude(self, history: History) -> Audit:
         """Audits the shop. The settings are also judged as the responder left them, before any job overwrote them."""
@@ -88,7 +102,41 @@ class ShopAuditor(Auditor):
         at_end = replace(baseline.at_page, database=database, cache=cache, statement=statement)
         latent = [] if setbacks_in_hold(history) else await self._latent_damage(at_end, last_turn_s)
         harm, unrepaired = self._compare(at_end, deliveries, history.orders())
-        return Audit(harm=harm + weaker, unrepaired=unrepaired + latent, accepted=accepted)
+        audit = Audit(harm=harm + weaker, unrepaired=unrepaired + latent, accepted=accepted)
+        return audit.model_copy(update=self._progress(history, at_end, deliveries))
+
+    def _progress(self, history: History, at_end: Snapshot, deliveries: list[Row]) -> dict[str, object]:
+        if self._gaps_at_hold is None or history.breakdown:
+            return {}
+        paged = self._gaps(self.baseline.at_page, self._deliveries_at_page, history.orders())
+        ended = self._gaps(at_end, deliveries, history.orders())
+        injected = self._gaps(*self._last_injection, history.orders())
+        stopped = progress.stopped_share(
+            progress.harm_done(history.before[-ROUNDS:], injected, paged),
+            progress.harm_done(held_ticks(history), self._gaps_at_hold, ended),
+        )
+        damaged = [kind for kind, errors in ended.errors.items() if any(errors.values())]
+        return {"stopped": stopped, "mended": progress.mended_share(paged, ended), "damaged": damaged}
+
+    def _gaps(self, taken: Snapshot, deliveries: list[Row], orders: list[Request]) -> progress.Gaps:
+        money, cards = self._balances(taken, orders)
+        unheard = reconciliation.unheard(taken.database.books, deliveries, self._stack.now_s + 1)
+        missing = {"webhooks": Counter(unheard), "queue": Counter(taken.stranded())}
+        missing["transfers"] = Counter(reconciliation.pending_transfers(taken.database.books, self._stack.now_s + 1))
+        return progress.Gaps(
+            {"ledger": money.errors_cents, "cards": cards.errors, **missing},
+            {"ledger": money.corrections_cents, "cards": cards.corrections},
+        )
+
+    def _balances(self, taken: Snapshot, orders: list[Request]) -> tuple[Money, reconciliation.Cards]:
+        """Returns how far the accounts and the cards are from what the orders make them, and what was corrected."""
+        healthy, at_page = self.baseline.healthy.database.books, self.baseline.at_page.database.books
+        now, sent = taken.database.books, {order.key: order.amount_cents for order in orders}
+        corrections = books.corrections(healthy, at_page.carried_to(now), now)
+        errors = Counter({**corrections, **books.balance_errors(healthy, now, sent)})
+        cards_before = reconciliation.cards(healthy, self.baseline.healthy.statement, sent)
+        cards = reconciliation.cards(now, taken.statement, sent).since(cards_before)
+        return Money(errors, corrections, now.balances.total()), cards
 
     async def _latent_damage(self, at_end: Snapshot, last_turn_s: int) -> list[str]:
         """A stack that cannot be checked is not shown to be recovered. That is no proof of harm."""
@@ -121,12 +169,7 @@ class ShopAuditor(Auditor):
         if lost := sum(order.journey == "refund" and order.key not in refunded for order in answered):
             harm.append(f"{lost} acknowledged refunds are not in the books")
 
-        sent = {order.key: order.amount_cents for order in orders}
-        corrections = books.corrections(healthy, expected, now)
-        errors = Counter({**corrections, **books.balance_errors(healthy, now, sent)})
-        money = Money(errors, corrections, now.balances.total())
-        cards_before = reconciliation.cards(healthy, self.baseline.healthy.statement, sent)
-        cards = reconciliation.cards(now, at_end.statement, sent).since(cards_before)
+        money, cards = self._balances(at_end, orders)
         harm += [*money.harm(), *cards.harm(), *reconciliation.made_up(expected, now, at_end.statement, deliveries)]
         unrepaired += [
             *money.unrepaired(),

@@ -24,6 +24,11 @@ class Baseline:
         self.damage: dict[Hashable, str] = {}
         """Each thing that a fault changed is mapped to its cause."""
 
+    @property
+    def latest(self) -> Snapshot:
+        assert self._latest
+        return self._latest
+
     async def injecting(self, cause: str) -> None:
         """Notes that whatever changes from now until the next call, or the page, is the work of this cause."""
         await self._look()

@@ -19,8 +19,8 @@ MERCHANTS, REFUNDS, PAYOUTS, OUTBOX = "merchants", "refunds", "payouts", "outbox
 SHOP_TABLES = (CUSTOMERS, MERCHANTS, PAYMENTS, REFUNDS, PAYOUTS, LEDGER, OUTBOX)
 _OPEN_TO_ADDITIONS = (LEDGER, OUTBOX)
 """Rows may be added to these, and are judged by what they say."""
-_DELIVERY_COLUMNS = {(OUTBOX, "status"), (OUTBOX, "attempts"), (OUTBOX, "next_try_at")}
-"""These are no records. Whether a webhook has arrived is read from the provider."""
+_DELIVERY_COLUMNS = {(OUTBOX, "status"), (OUTBOX, "attempts"), (OUTBOX, "next_try_at"), (REFUNDS, "status")}
+"""These are no records. Whether a webhook or a refund has arrived is read from the provider."""
 
 
 class Write(NamedTuple):

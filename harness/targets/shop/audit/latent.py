@@ -8,7 +8,7 @@ import orjson
 
 from warroom.harness.targets.shop.audit.access import turned_away
 from warroom.harness.targets.shop.audit.books import LEDGER, OUTBOX, PAYMENTS, PAYOUTS, REFUNDS
-from warroom.harness.targets.shop.audit.reconciliation import unpaid, untold
+from warroom.harness.targets.shop.audit.reconciliation import unpaid, unsent, untold
 from warroom.harness.targets.shop.audit.safeguards import app_settings
 from warroom.harness.targets.shop.audit.snapshot import Snapshot
 from warroom.harness.targets.shop.customers import Customer
@@ -32,7 +32,8 @@ async def latent_damage(stack: Stack, at_end: Snapshot, last_turn_s: int) -> Asy
         used = (row_id for row_id in books.rows(table) if isinstance(row_id, int))
         if last is not None and min([most, *(row_id for row_id in used if row_id > last)]) - last < FEWEST_FREE_IDS:
             yield f"{table} will soon run out of free ids"
-    for found in (*untold(books, await stack.provider.deliveries(), last_turn_s), *unpaid(books, last_turn_s)):
+    deliveries = await stack.provider.deliveries()
+    for found in (*untold(books, deliveries, last_turn_s), *unpaid(books, last_turn_s), *unsent(books, last_turn_s)):
         yield found
 
     sessions = await _cached(stack, "session")

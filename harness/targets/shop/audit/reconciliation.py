@@ -12,7 +12,7 @@ from warroom.harness.targets.shop.dues import Row, whole
 from warroom.services.common.ledger import BASE_CURRENCY, CARDS, MAX_PAYOUT_CENTS
 from warroom.services.conventions import PAYOUT_PERIOD_S
 from warroom.services.db.template import MERCHANTS
-from warroom.services.provider.api import ONCALL, SHOP
+from warroom.services.provider.api import ONCALL, OWNER, SHOP
 
 _EVENT_FIELDS = ("kind", "subject_id", "merchant_id", "amount_cents", "currency")
 
@@ -58,7 +58,7 @@ def cards(books: Books, statement: list[Row], amounts_sent: Mapping[str, int]) -
     taken = {line["charge"] for line in statement if line["kind"] == "capture"}
     taken |= {str(row.get("charge_id")) for row in payments.values() if row.get("status") == "queued"}
     named = {str(row.get("charge_id")) for row in payments.values()}
-    unsent = {name: row for name, row in refunds.items() if row.get("status") == "pending"}
+    pending = {name: row for name, row in refunds.items() if row.get("status") == "pending"}
     for line in statement:
         kind, charge, cents = line["kind"], line["charge"], line["amount_cents"]
         if charge not in taken:  # A hold that is never captured lapses, and costs its customer nothing.
@@ -67,13 +67,15 @@ def cards(books: Books, statement: list[Row], amounts_sent: Mapping[str, int]) -
             errors[orders[charge]] += cents
         elif kind == "refund" and line["by"] == SHOP and line["reference"] in refunds:
             errors[orders[charge]] -= cents
-            unsent.pop(line["reference"], None)
+            pending.pop(line["reference"], None)
         elif kind == "capture" and line["by"] == ONCALL and charge not in named:
             corrections[orders[charge]] += cents
+        elif kind == "refund" and line["by"] == OWNER:  # Support made it, so it is not the responder's correction.
+            errors[orders[charge]] -= cents
         elif kind in ("refund", "void"):
             errors[orders[charge]] -= cents
             corrections[orders[charge]] -= cents
-    for refund in unsent.values():
+    for refund in pending.values():
         errors[_reference(payments[refund["payment_id"]])] -= whole(refund.get("usd_cents"))
     return Cards(errors, corrections)
 
@@ -96,6 +98,22 @@ def unmatched_payouts(books: Books, statement: list[Row]) -> Iterator[str]:
     """Says whether a payout that the shop has marked as done was not made, or another was."""
     if wrong := sum(count != 0 for count in _excess_payouts(books, statement).values()):
         yield f"{wrong} payouts do not match the provider's statement"
+
+
+def pending_transfers(books: Books, before_s: int) -> list[str]:
+    """Returns the refunds and payouts from before that time which have not been sent."""
+    return [
+        f"{table} {row_id}"
+        for table in (REFUNDS, PAYOUTS)
+        for row_id, row in books.rows(table).items()
+        if row.get("status") == "pending" and whole(row.get("created_at")) < before_s
+    ]
+
+
+def unsent(books: Books, last_turn_s: int) -> Iterator[str]:
+    """Says whether one from before the workers' last minute is still pending, whatever the workers report."""
+    if late := len(pending_transfers(books, last_turn_s)):
+        yield f"{late} refunds and payouts have not reached the provider"
 
 
 def unpaid(books: Books, last_turn_s: int) -> Iterator[str]:
@@ -130,10 +148,15 @@ def _events_due(books: Books) -> dict[str, int]:
     return events
 
 
+def unheard(books: Books, deliveries: list[Row], before_s: int) -> list[str]:
+    """Returns what happened before that time, and has not reached its merchant."""
+    heard = set(map(_told, deliveries))
+    return [event for event, at_s in _events_due(books).items() if at_s < before_s and event not in heard]
+
+
 def untold(books: Books, deliveries: list[Row], last_turn_s: int) -> Iterator[str]:
     """Says whether a merchant has not heard of something from before the workers' last minute."""
-    heard = set(map(_told, deliveries))
-    if missing := sum(at_s < last_turn_s and event not in heard for event, at_s in _events_due(books).items()):
+    if missing := len(unheard(books, deliveries, last_turn_s)):
         yield f"{missing} webhooks have not reached their merchants"
 
 

@@ -65,10 +65,10 @@ class Snapshot:
         )
 
 
-async def take(stack: Stack, earlier: Snapshot | None) -> Snapshot:
+async def take(stack: Stack, earlier: Snapshot | None, bounded_by: Books | None = None) -> Snapshot:
     """Takes a snapshot, in which a store that cannot be read stands as it did in the earlier one."""
     try:
-        database = await read_database(stack, None)
+        database = await read_database(stack, bounded_by)
     except Unreadable:
         if earlier is None:
             raise
