@@ -8,7 +8,7 @@ from warroom.agents import policy, trained
 from warroom.agents.agent import Agent, AgentContext
 from warroom.agents.memoriser.agent import memoriser
 from warroom.agents.memoriser.memory import AGENTS as MEMORISERS
-from warroom.agents.scripted import blind, last_change, runbooks
+from warroom.agents.scripted import blind, last_change, revert_each, runbooks
 from warroom.faults.desk import Desk
 from warroom.faults.reference import reference
 from warroom.harness.errors import Refused
@@ -39,6 +39,7 @@ SCRIPTED: dict[str, Callable[[AgentContext], None]] = {
     "loudest": partial(_desk_only, blind.loudest),
     "try-all": partial(_desk_only, blind.try_all),
     "last-change": partial(_desk_only, last_change.last_change),
+    "revert-each": partial(_desk_only, revert_each.revert_each),
 }
 MODELS = ("llm", "llm-console")
 

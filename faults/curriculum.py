@@ -6,10 +6,10 @@ from statistics import fmean
 
 from warroom.faults.fault import Fault
 from warroom.harness.records.history import Level
+from warroom.harness.records.options import TOP_LEVEL
 
 WINDOW = 8
 PROMOTE_AT, DEMOTE_AT = 0.65, 0.3
-TOP_LEVEL = 4
 
 
 class Curriculum:

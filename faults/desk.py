@@ -87,10 +87,10 @@ class Desk:
             self._seen[line] = observation.error or observation.output
         return self._seen[line]
 
-    def rows(self, line: str) -> list[dict[str, str]]:
-        """Returns the rows of the last table that a look shows."""
-        last_table = self.look(line).split("\n\n")[-1]
-        header, *rows = (re.split(r" *\|(?: |$)", row) for row in last_table.splitlines() or [""])
+    def rows(self, line: str, table: int = -1) -> list[dict[str, str]]:
+        """Returns the rows of a table that a look shows, by default the last."""
+        shown = self.look(line).split("\n\n")[table]
+        header, *rows = (re.split(r" *\|(?: |$)", row) for row in shown.splitlines() or [""])
         if rows and re.fullmatch(r"\(.*\)", rows[-1][0]):
             del rows[-1]
         return [dict(zip(header, row, strict=False)) for row in rows]
@@ -116,14 +116,14 @@ class Desk:
     def setting(self, path: str, key: str) -> str | None:
         return self.find(rf"""(?m)^\s*{key}[ =]+["']?(.*?)["';]*$""", self.look(f"cat {path}"))
 
-    def roll_back(self, service: str, pattern: str) -> bool:
+    def roll_back(self, service: str, pattern: str, most_back: int = MAX_RELEASES_BACK) -> bool:
         """Blames the recent release whose diff matches, undoes that change, and says whether it did.
 
         In a drawn incident customers may depend on the rest of a release, so it reverts only the hunk that matches.
         In any other it goes back to the release before.
         """
         version = self.version(service)
-        for _ in range(MAX_RELEASES_BACK):
+        for _ in range(most_back):
             difference = self.look(f"changes {service} {version}")
             earlier = self.find(rf"^{service} (\S+) -> ", difference)
             if earlier is None:

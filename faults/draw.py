@@ -7,14 +7,18 @@ from random import Random
 from warroom.faults import decoys, false_alarms, past
 from warroom.faults.application import Draw
 from warroom.faults.fault import Fault
+from warroom.faults.generated import drawing as generated
+from warroom.faults.generated import staging as generated_staging
+from warroom.faults.generated.defect import Defect
+from warroom.faults.generated.fault import Generated, as_fault
 from warroom.faults.places import Places
 from warroom.faults.registry import built_in, faults
 from warroom.faults.shell_tasks import SHELL_TASKS
-from warroom.faults.tasks import SUFFIXES, WEIGHTS, Task, combinations, find_task, goes_with
+from warroom.faults.tasks import STEPS, SUFFIXES, WEIGHTS, Task, combinations, find_task, goes_with
 from warroom.faults.version import CATALOGUE_VERSION
 from warroom.faults.world.drawing import draw_world
 from warroom.harness.episode.incident import Incident, Staged, Staging
-from warroom.harness.records.history import Level, Rules
+from warroom.harness.records.history import Level, Limits, Rules
 from warroom.harness.records.options import Options
 from warroom.harness.targets.shop.changes import backdate
 from warroom.harness.targets.shop.layout import ServiceName
@@ -55,11 +59,17 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     """Returns the incident that the options mean, and touches no stack. Raises Refused for an unknown task."""
     task_id = options.task_id or (f"shell_{options.difficulty}" if options.difficulty else None)
     task = find_task(task_id or ("easy" if options.enable_curriculum else "easy_0"), files_too=files_too)
+    level = level if options.level is None else Level(number=options.level)
     seed = secrets.randbelow(2**31) if options.seed is None else options.seed
     rng = Random(f"{task.task_id} {seed}")
     fewest = min(3, task.draw + level.number // 2) if task.draw else 0
+    chosen: list[Fault] = []
     if false_alarm := false_alarm_of(task, seed):
-        chosen = []
+        pass
+    elif task.is_generated:
+        most = max(fewest, task.draw_up_to or 0)
+        defects = generated.pick(f"{task.task_id} {seed}", fewest, most, options.split, level)
+        chosen = [as_fault(defect)(defect.service) for defect in defects]
     elif task.draw:
         most = max(fewest, task.draw_up_to or 0)
         chosen = _pick(rng.randint(fewest, most), options.split, level, f"{task.task_id} {seed}")
@@ -74,11 +84,15 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
 
     async def stage(staging: Staging[Shop]) -> Staged:
         rng = Random(f"{task.task_id} {seed} staging")
+        if task.is_generated:
+            defects = [fault for fault in chosen if isinstance(fault, Generated)]
+            return await generated_staging.stage(staging, defects, false_alarm, rng)
         await draw_world(staging.target, rng, in_full=task.is_as_drawn)
         staged = await _stage(staging, task, chosen, false_alarm, level, rng)
         return replace(await shell.stage(staging, rng), places=staged.places) if shell else staged
 
-    extra_steps = 10 * (fewest - task.draw)  # Not by the faults drawn, or the limit would give their number away.
+    # Not by the faults drawn, or the limit would give their number away.
+    extra_steps = 0 if task.is_generated else 10 * (fewest - task.draw)
     rules = Rules(
         max_steps=max(min(5, task.max_steps), round((task.max_steps + extra_steps) * STEPS_KEPT_A_LEVEL**level.number)),
         causes=sorted(fault.name for fault in chosen),
@@ -88,13 +102,29 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
         scoring=task.scoring,
         weights=WEIGHTS[task.tier],
         checkpoints=shell.checkpoints if shell else {},
+        limits=generated_staging.LIMITS if task.is_generated else Limits(),
         ticks_per_step=60 if live else 1,
     )
     named = task_id if task_id and files_too and task_id.lower().endswith(SUFFIXES) else task.task_id
     options = options.model_copy(update={"task_id": named, "seed": seed})
     names = [] if task.is_as_drawn else list(faults())
-    incident = Incident(task.task_id, options, level, rules, CATALOGUE_VERSION, names, stage, bool(chosen))
+    advice = generated_staging.ADVICE if task.is_generated else ""
+    incident = Incident(task.task_id, options, level, rules, CATALOGUE_VERSION, names, stage, bool(chosen), advice)
     return Draw(chosen, incident)
+
+
+def trial_of(defect: Defect, seed: int) -> Draw:
+    """Returns an incident with one candidate for the corpus, which may turn out to expose something."""
+    fault = as_fault(defect)(defect.service)
+
+    async def stage(staging: Staging[Shop]) -> Staged:
+        return await generated_staging.stage(staging, [fault], "", Random(seed), in_full=False)
+
+    rules = Rules(
+        max_steps=STEPS["expert"], causes=[fault.name], par=1, exposed_by_fault=True, limits=generated_staging.LIMITS
+    )
+    options = Options(task_id="expert", seed=seed)
+    return Draw([fault], Incident("expert", options, Level(), rules, CATALOGUE_VERSION, [], stage))
 
 
 async def inject(fault: Fault, staging: Staging[Shop], rng: Random) -> Places:

@@ -22,6 +22,13 @@ class Family(Enum):
     STORAGE = "Storage fills", ("StorageFilling:db",)
     CPU = "A process burns the CPU", ("HighCpu:gateway", "HighCpu:auth", "HighCpu:payments", "HighCpu:worker")
     TICKET = "No alert, only a ticket", ()
+    # Generated defects have these families. They go by what is wrong, since any of them may page or be silent.
+    CODE = "A slip in the code", ()
+    CONFIG = "Settings that are wrong together", ()
+    HIDDEN_STATE = "Hidden state in the database", ()
+    RACE = "A race", ()
+    ENDED = "Ended, and never put right", ()
+    GRAY = "Only some customers are hurt", ()
 
     def __init__(self, title: str, alerts: tuple[str, ...]) -> None:
         self.title = title

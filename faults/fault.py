@@ -1,6 +1,7 @@
 """What a fault declares and does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from enum import IntEnum
 from random import Random
 from typing import ClassVar
@@ -64,6 +65,11 @@ class Fault(ABC):
     def summary(cls) -> str:
         return (cls.__doc__ or "").strip().partition("\n")[0]
 
+    @classmethod
+    def is_held_out(cls) -> bool:
+        """Says whether it belongs to the ``test`` split, which training may not see."""
+        return cls.family.split == "test"
+
     @property
     def aimed_blind_fix(self) -> tuple[str, ...]:
         return tuple(line.replace("{target}", self.target) for line in self.blind_fix)
@@ -94,6 +100,14 @@ class Fault(ABC):
         Without its evidence it changes nothing and returns False. Each look costs a step, so it starts from what
         the observation shows for free.
         """
+
+    @classmethod  # noqa: B027
+    def forestall(cls, desk: Desk) -> None:
+        """May keep a repair from doing harm of its own. The first fault is asked, before any runbook is run."""
+
+    @classmethod  # noqa: B027
+    def put_right(cls, desk: Desk, told: Sequence[type["Fault"]]) -> None:
+        """May mend what all the faults have damaged together. The first is asked, once every runbook has been run."""
 
     @abstractmethod
     def trap(self, desk: Desk) -> None:

@@ -23,6 +23,8 @@ def first_claim(desk: Desk, candidates: Sequence[type[Fault]]) -> type[Fault] | 
 def reference(desk: Desk, told: Sequence[type[Fault]]) -> None:
     """Runs the runbooks of the faults that it is told of. They must still find each fault's place."""
     report_the_code(desk)
+    if told:
+        told[0].forestall(desk)
     left, waits = list(told), 0
     while left and waits <= PATIENCE_TICKS:
         if claimed := first_claim(desk, left):
@@ -31,4 +33,6 @@ def reference(desk: Desk, told: Sequence[type[Fault]]) -> None:
         else:
             desk.wait()
             waits += 1
+    if told:
+        told[0].put_right(desk, told)
     desk.send(f"done {' '.join(desk.blamed)}")

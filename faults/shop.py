@@ -7,6 +7,7 @@ from warroom.faults import registry, tasks
 from warroom.faults.application import Application, Draw
 from warroom.faults.draw import draw, inject
 from warroom.faults.fault import Fault
+from warroom.faults.generated import fault as generated
 from warroom.faults.places import Places
 from warroom.faults.tasks import Task, choices, goes_with
 from warroom.harness.episode.incident import AddedFault, Staging
@@ -26,6 +27,9 @@ class ShopApplication(Application):
 
     def faults(self) -> Mapping[str, type[Fault]]:
         return registry.faults()
+
+    def cause(self, name: str) -> type[Fault] | None:
+        return super().cause(name) or generated.named(name)
 
     def tasks(self) -> Mapping[str, Task]:
         return tasks.tasks()

@@ -17,8 +17,8 @@ from warroom.harness.errors import Refused
 from warroom.harness.records.saving import read_at_most
 from warroom.harness.targets.shop.layout import ServiceName
 
-STEPS = {"easy": 15, "medium": 25, "hard": 40}
-WEIGHTS = {"easy": (0.5, 0.3, 0.2), "medium": (0.5, 0.25, 0.25), "hard": (0.45, 0.3, 0.25)}
+STEPS = {"easy": 15, "medium": 25, "hard": 40, "expert": 60}
+WEIGHTS = {"easy": (0.5, 0.3, 0.2), "medium": (0.5, 0.25, 0.25), "hard": (0.45, 0.3, 0.25), "expert": (0.5, 0.25, 0.25)}
 WAR_ROOM_TASKS = ("easy_0", "easy_1", "medium_0", "medium_1", "hard_0", "hard_1")
 MAX_FILE_BYTES = 65_536
 MAX_ALIASES = 10
@@ -54,13 +54,18 @@ class Task(BaseModel):
 
     task_id: str = Field(pattern=r"^[\w:.@ -]{1,100}$")
     description: str = ""
-    tier: Literal["easy", "medium", "hard"] = "easy"
+    tier: Literal["easy", "medium", "hard", "expert"] = "easy"
     max_steps: int = Field(ge=1, le=200)
     faults: list[str] = Field([], max_length=6)
     draw: int = Field(0, ge=0, le=3, description="How many faults the seed draws, in place of a list")
     draw_up_to: int | None = Field(None, ge=1, le=4, description="The seed may draw more faults, up to this many")
     decoys: Literal["few", "noisy", "mixed"] = "few"
     scoring: Literal["weighted", "recovery", "checkpoints"] = "weighted"
+
+    @property
+    def is_generated(self) -> bool:
+        """Says whether its incidents come from the corpus of generated defects, and not from the catalogue."""
+        return self.tier == "expert"
 
     @property
     def is_as_drawn(self) -> bool:
@@ -166,6 +171,8 @@ def read_task(path: Path) -> Task:
         raise Refused(f"{path}:{lines.get('draw', 1)}: give either faults or draw")
     if task.draw_up_to and not 0 < task.draw <= task.draw_up_to:
         raise Refused(f"{path}:{lines['draw_up_to']}: draw_up_to needs a draw that is no larger")
+    if task.is_generated and task.faults:
+        raise Refused(f"{path}:{lines['faults']}: an expert task draws generated defects; give draw in place of faults")
     if task.scoring == "checkpoints":
         raise Refused(f"{path}:{lines['scoring']}: only the built-in shell tasks have checkpoints")
     return task

@@ -79,3 +79,8 @@ hard:
   draw: 3
   draw_up_to: 4
   decoys: mixed
+expert:
+  description: The benchmark's hardest tier, with up to three generated defects and the damage that they have done.
+  tier: expert
+  draw: 1
+  draw_up_to: 3

@@ -60,11 +60,12 @@ TargetFile = Annotated[
     Path | None, Option(metavar="FILE", help="Play on copies of this compose application, in place of the shop.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Split = Annotated[str, Option(help="The faults that easy, medium and hard draw on: all, train or test.")]
+Split = Annotated[str, Option(help="The faults that a drawn task draws on: all, train or test.")]
 Rewards = Annotated[str, Option(help="What a step pays: score, shaped or final.")]
 Oversight = Annotated[bool, Option("--oversight", help="Risky actions need the manager's approval.")]
 Drift = Annotated[bool, Option("--drift", help="Log and metric fields are renamed in mid-episode.")]
 Curriculum = Annotated[bool, Option("--curriculum", help="Incidents get harder as the rolling score rises.")]
+LevelNumber = Annotated[int | None, Option("--level", help="Play at this level of the curriculum, from 0 to 4.")]
 
 
 def _options(split: str, rewards: str, oversight: bool, drift: bool, curriculum: bool, **more: object) -> "Options":
@@ -158,6 +159,7 @@ def run(
     oversight: Oversight = False,
     drift: Drift = False,
     curriculum: Curriculum = False,
+    level: LevelNumber = None,
     target: TargetFile = None,
 ) -> None:
     """Play one episode, print its steps and grade, and save its history."""
@@ -168,7 +170,7 @@ def run(
     from warroom.harness.grading.verdict import verdict
 
     task = task or ("incident" if target else "easy_0")
-    options = _options(split, rewards, oversight, drift, curriculum, task_id=task, seed=seed)
+    options = _options(split, rewards, oversight, drift, curriculum, level=level, task_id=task, seed=seed)
     as_json = log_format is LogFormat.JSON
     player, application = find_agent(agent), application_at(target)
     client = HttpClient(url, application) if url else LocalClient(runtime.value, application)
@@ -204,6 +206,7 @@ def evaluate(
     oversight: Oversight = False,
     drift: Drift = False,
     curriculum: Curriculum = False,
+    level: LevelNumber = None,
 ) -> None:
     """Play many episodes and write a report. Run again, it resumes."""
     from warroom.agents.evaluation import runner
@@ -211,7 +214,7 @@ def evaluate(
     from warroom.agents.evaluation.prices import parse_prices
     from warroom.agents.evaluation.results import agents_in
 
-    options = _options(split, rewards, oversight, drift, curriculum)
+    options = _options(split, rewards, oversight, drift, curriculum, level=level)
     if suite is None:
         tasks, seeds = EVAL_TASKS if tasks is None else tasks, EVAL_SEEDS if seeds is None else seeds
         plan = Plan.parse(agents, tasks, seeds, runtime.value, options)
@@ -335,6 +338,18 @@ def check(
         if problems:
             failed = True
     raise typer.Exit(1 if failed else 0)
+
+
+@app.command()
+def corpus(
+    workers: Annotated[int, Option(min=1, max=256, help="How many candidates are tried at once.")] = 2,
+    afresh: Annotated[bool, Option(help="Try every candidate again, and not only the new and the changed.")] = False,
+) -> None:
+    """Rebuild the corpus of generated defects, from which the expert task draws."""
+    from warroom.agents.conformance.corpus import build
+
+    for defect, rejection in build(workers, afresh=afresh):
+        print(f"{defect.id} {defect.name}: {rejection or 'kept'}", flush=True)
 
 
 @app.command()

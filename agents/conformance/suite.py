@@ -61,6 +61,10 @@ def play(drawn: Draw, runtime: str, player: Callable[[Desk], object], max_steps:
         run(session.close())
 
 
+def _is_generated(drawn: Draw) -> bool:
+    return drawn.incident.rules.limits.whole_hold
+
+
 def _won(history: History) -> bool:
     assert history.grade
     if history.failure:
@@ -97,6 +101,8 @@ def _runbook_wins(drawn: Draw, runtime: str) -> Iterator[str]:
         yield f"the runbook's diagnosis is refused:{_describe(history)}"
     elif history.rules.scoring == "weighted":
         yield from _diagnosis_is_right(history)
+    if _is_generated(drawn):  # How much there is to put right, and whether it pages, depends on the world.
+        return
     changes = sum(step.changed for step in history.steps)
     if len(drawn.faults) == 1 and changes != history.rules.par:
         yield f"par is {history.rules.par}, and the runbook made {changes} changes"
@@ -117,7 +123,7 @@ def _looking_cures_nothing(drawn: Draw, runtime: str) -> Iterator[str]:
     def look_everywhere(desk: Desk) -> None:
         onlooker = _LookOnly(desk.observation, desk.send)
         for other in faults().values():
-            if len(drawn.faults) <= 1 and other.name not in drawn.incident.rules.causes:
+            if len(drawn.faults) <= 1 and not _is_generated(drawn) and other.name not in drawn.incident.rules.causes:
                 try:
                     if other.runbook(onlooker):
                         problems.append(f"the runbook of {other.name} claims it")

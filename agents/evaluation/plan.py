@@ -11,6 +11,7 @@ from warroom.agents.agent import Agent
 from warroom.agents.evaluation.suites import find_suite
 from warroom.agents.roster import find_agent
 from warroom.faults.application import Application
+from warroom.faults.generated.defect import checksum
 from warroom.faults.shop import SHOP
 from warroom.faults.tasks import SUFFIXES, Task
 from warroom.faults.version import CATALOGUE_VERSION
@@ -101,6 +102,7 @@ class Plan:
             "catalogue_version": CATALOGUE_VERSION,
             "runtime": self.runtime,
             **({"suite": self.suite} if self.suite else {}),
+            **({"corpus": checksum()} if any(task.is_generated for task in self.tasks.values()) else {}),
             **options,
             **{f"agent {name}": agent.settings for name, agent in self.agents.items() if agent.settings},
             **{

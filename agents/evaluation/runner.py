@@ -33,7 +33,7 @@ class Schedule:
     """
 
     def __init__(self, plan: Plan, results: Results, missing: list[Key]) -> None:
-        self._faults = plan.application.faults()
+        self._cause = plan.application.cause
         self._sequential = plan.options.enable_curriculum
         self._ready: deque[Key] = deque()
         self._waiting: dict[tuple[str, str], deque[Key]] = {}
@@ -50,7 +50,7 @@ class Schedule:
 
     def _learn(self, row: Row) -> None:
         if row.score is not None:
-            self._curricula[row.key[:2]].record([self._faults[cause] for cause in row.causes.split()], row.score)
+            self._curricula[row.key[:2]].record([*filter(None, map(self._cause, row.causes.split()))], row.score)
 
     def take(self) -> Key | None:
         return self._ready.popleft() if self._ready else None
@@ -116,7 +116,7 @@ def _record(plan: Plan, folder: Path, key: Key, outcome: Outcome) -> Row:
         raise HarnessError(f"a worker has catalogue version {history.catalogue_version}, not {CATALOGUE_VERSION}")
     name = f"histories/{report.episode_stem(key)}.json"
     history.save(folder / name)
-    families = {str(plan.application.faults()[cause].family) for cause in history.rules.causes}
+    families = {str(fault.family) for fault in map(plan.application.cause, history.rules.causes) if fault}
     row = row.model_copy(
         update=played.grade.model_dump(include={"score", "recovered", "safe", "steps"})
         | {

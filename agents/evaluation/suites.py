@@ -25,7 +25,10 @@ class Suite:
         return [(task, seed) for seed in self.seeds for task in self.tasks]
 
 
-SUITES = (Suite("core", 1, 2, ("easy", "medium", "hard"), range(1_000_000, 1_000_050)),)
+SUITES = (
+    Suite("core", 1, 2, ("easy", "medium", "hard"), range(1_000_000, 1_000_050)),
+    Suite("expert", 1, 2, ("expert",), range(1_000_000, 1_000_100)),
+)
 
 
 def is_within(suite_id: object, incidents: set[tuple[str, int]]) -> bool:

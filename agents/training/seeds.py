@@ -4,6 +4,7 @@ from random import Random
 
 from warroom.faults.draw import draw
 from warroom.faults.registry import fault_named
+from warroom.faults.shop import SHOP
 from warroom.harness.errors import Refused
 from warroom.harness.records.options import Options
 
@@ -14,7 +15,7 @@ HELD_OUT_TOO = (13, 99, 777)
 def is_held_out(seed: int | None, causes: list[str]) -> bool:
     if seed is None or seed in HELD_OUT_TOO or seed >= HELD_OUT_FROM:
         return True
-    return any(fault_named(cause).family.split == "test" for cause in causes)
+    return any((SHOP.cause(cause) or fault_named(cause)).is_held_out() for cause in causes)
 
 
 def incidents(task_id: str, count: int, order: int) -> list[Options]:

@@ -13,7 +13,7 @@ from warroom.env_api.drills.effects import effects
 from warroom.env_api.drills.record import Finding, Repair
 from warroom.env_api.session import Session
 from warroom.faults.application import Application
-from warroom.faults.desk import Desk, Over
+from warroom.faults.desk import MAX_RELEASES_BACK, Desk, Over
 from warroom.faults.fault import Fault
 from warroom.faults.reference import reference
 from warroom.harness.errors import Full, HarnessError, Refused
@@ -73,8 +73,8 @@ class NotingDesk(Desk):
         self._note_match(pattern, text)
         return Desk.find(pattern, text)
 
-    def roll_back(self, service: str, pattern: str, *more: Any, **named: Any) -> bool:
-        rolled_back = super().roll_back(service, pattern, *more, **named)
+    def roll_back(self, service: str, pattern: str, most_back: int = MAX_RELEASES_BACK) -> bool:
+        rolled_back = super().roll_back(service, pattern, most_back)
         if rolled_back:
             self._note_match(pattern, self._consulted[-1][0].output, re.MULTILINE)
         return rolled_back
