@@ -18,6 +18,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
+import psutil
 from playwright.sync_api import Browser, sync_playwright
 
 PEOPLE = 50
@@ -46,38 +47,43 @@ def multiply(source: Path, folder: Path, count: int) -> None:
 
 
 @contextlib.contextmanager
-def serving(data: Path) -> Iterator[str]:
+def serving(data: Path) -> Iterator[tuple[str, psutil.Process]]:
     command = [sys.executable, "-m", "warroom", "up", "--port", "0"]
     settings = os.environ | {"WARROOM_DATA": str(data)}
     with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         try:
-            yield server.stdout.readline().split()[-1]
+            yield server.stdout.readline().split()[-1], psutil.Process(server.pid)
         finally:
             server.terminate()
 
 
-def open_page_s(browser: Browser, url: str) -> float:
+def open_page_s(browser: Browser, url: str, shown: str = f"td.person >> nth={PEOPLE - 1}") -> float:
     with browser.new_page() as page:
         began = time.monotonic()
-        page.goto(f"{url}/#/progress")
-        page.locator("td.person").nth(PEOPLE - 1).wait_for()
+        page.goto(url)
+        page.locator(shown).wait_for()
         return time.monotonic() - began
 
 
 def measure(browser: Browser, data: Path) -> list[float]:
-    with serving(data) as url:
-        first_s, began = open_page_s(browser, url), time.monotonic()
+    """Times the start page too, which reads no record, and so shows what the browser and the machine cost."""
+    with serving(data) as (url, server):
+        progress = f"{url}/#/progress"
+        first_s, began = open_page_s(browser, progress), time.monotonic()
         httpx.get(f"{url}/drills/progress.csv", timeout=600).raise_for_status()
         first_csv_s = time.monotonic() - began
-        later_s = statistics.median(open_page_s(browser, url) for _ in range(REPEATS))
-    with serving(data) as url:
-        return [first_s, later_s, open_page_s(browser, url), first_csv_s]
+        later = [(open_page_s(browser, progress), open_page_s(browser, url, ".setup")) for _ in range(REPEATS)]
+        cpu_before_s = sum(server.cpu_times()[:2])
+        for _ in range(REPEATS):
+            httpx.get(f"{url}/drills/progress", timeout=600).raise_for_status()
+        cpu_s = (sum(server.cpu_times()[:2]) - cpu_before_s) / REPEATS
+    return [first_s, *map(statistics.median, zip(*later, strict=True)), cpu_s, first_csv_s]
 
 
 def main() -> None:
     count = int(sys.argv[1]) if sys.argv[1:] else 5000
-    print("format,first_page_s,later_pages_median_s,page_after_restart_s,first_csv_s,load")
+    print("format,first_page_s,later_pages_median_s,start_page_median_s,server_cpu_s,first_csv_s,load")
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for number, source in ((2, play_one(Path(scratch, "played"))), (1, FORMAT_1)):
