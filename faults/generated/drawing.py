@@ -1,6 +1,7 @@
 """Draws the defects of a generated incident from the corpus."""
 
 from collections import Counter
+from itertools import chain
 from random import Random
 
 from warroom.faults.families import Family
@@ -11,7 +12,7 @@ from warroom.faults.generated.releases import has_room
 from warroom.harness.records.history import Level
 from warroom.harness.targets.shop.layout import ServiceName as S
 
-COUNTS = {1: 0.05, 2: 0.3, 3: 0.65}
+COUNTS = {1: 0.05, 2: 0.15, 3: 0.8}
 """This is the share of incidents that have so many defects."""
 SHARES = {
     Family.CODE: 0.42,
@@ -21,8 +22,10 @@ SHARES = {
     Family.ENDED: 0.08,
     Family.CONFIG: 0.03,
 }
-ENDED_SECOND_SHARE = 0.9
-"""In this share of incidents, the second defect is one that has ended, if any fits."""
+ENDED_SHARE = 0.8
+"""In this share of incidents, the second defect is one that has ended, and that the ticket does not lead to."""
+QUIET_SHARE = 0.8
+"""In this share, the third is one that neither pages nor shows in the books."""
 IN_THE_BOOKS = 3
 """A defect that damages the books is drawn this many times as often as another of its family."""
 _RACED = {"pay", "refund", "balance"}
@@ -62,9 +65,9 @@ def _shows_in_the_books(defect: Defect) -> bool:
     return bool(defect.findings.aftermath or defect.findings.held_up)
 
 
-def _leaves_a_trace(defect: Defect) -> bool:
-    """Says whether it shows in the books or on the pager. Any other comes only with a ticket of its own."""
-    return _shows_in_the_books(defect) or defect.findings.pages
+def _is_quiet(defect: Defect) -> bool:
+    """Says whether only its wrong answers, its code or a probe can show it."""
+    return not (_shows_in_the_books(defect) or defect.findings.pages)
 
 
 def pick(incident: str, fewest: int, most: int, split: str, level: Level) -> list[Defect]:
@@ -86,12 +89,13 @@ def pick(incident: str, fewest: int, most: int, split: str, level: Level) -> lis
         return Random(f"{incident} {defect.id}").expovariate(rate)
 
     first, *others = sorted(allowed, key=turn)
-    if Random(f"{incident} ended").random() < ENDED_SECOND_SHARE:  # One that the ticket does not lead to.
-        suggested = {complaint_of(first), *first.findings.aftermath}
-        ended = [each for each in others if each.ended_by and complaint_of(each) not in suggested]
-        others[:0] = [each for each in ended if _fits(each, [first])][:1]
-    chosen = [first]
-    for defect in others:
-        if len(chosen) < count and _leaves_a_trace(defect) and _fits(defect, chosen):
-            chosen.append(defect)
+    chosen, suggested = [first], {complaint_of(first), *first.findings.aftermath}
+    others = [each for each in others if each.mechanism != "wrong_status"]  # Too petty to be hunted with no lead.
+    ended = [each for each in others if each.ended_by and complaint_of(each) not in suggested]
+    rng = Random(f"{incident} companions")
+    for share, preferred in ((ENDED_SHARE, ended), (QUIET_SHARE, list(filter(_is_quiet, others)))):
+        for defect in chain(preferred if rng.random() < share else (), others):
+            if len(chosen) < count and defect not in chosen and _fits(defect, chosen):
+                chosen.append(defect)
+                break
     return chosen

@@ -25,11 +25,7 @@ from warroom.harness.targets.shop.stack import Stack
 from warroom.services.provider.api import OWNER
 from warroom.services.provider.exchange import DAY_S, end_of_day, rate_ppm
 
-ADVICE = (
-    "The trouble may be hours old. There may be up to three causes. A cause may raise neither an alert nor a ticket, "
-    "and may have ended by now. Service counts as recovered only when each cause is gone, and all that it did "
-    "has been put right."
-)
+ADVICE = "The trouble may be hours old, and may have several causes. Each must go, with all the damage that it did."
 LIMITS = Limits(held_ticks=errands.ROUNDS, held_ticks_after_restart=1, whole_hold=True)
 CAPTURE_AT_ONCE_SHARE = 0.3
 CORRECTED_IN_PART_SHARE = 0.6
@@ -42,6 +38,9 @@ _SMALL_RUSH = 4
 """So many customers cover each kind of order that a rush has."""
 _TICKS_OF_ENDED_DEFECTS = 2
 _RACES_TIME_S = 20
+_DELIVER_AGAIN = """UPDATE outbox SET status = 'pending'
+    WHERE id IN (SELECT id FROM outbox WHERE status = 'delivered' ORDER BY id LIMIT {} OFFSET 8)"""
+"""Webhooks arrive at least once. If none came twice, their count alone would show that one is missing."""
 _WAITING_REFUNDS = """SELECT r.id, charge_id, usd_cents
     FROM public.refunds r JOIN public.payments p ON p.id = payment_id
     WHERE r.status = 'pending' AND p.status = 'settled' ORDER BY r.id"""
@@ -131,6 +130,7 @@ async def stage(
     for fault in ended:
         await run_as_migration(stack, fault.defect.ended_by)
     await staging.injecting(faults[0].name if faults else "")  # The harm that is done from here on still goes on.
+    await run_as_migration(stack, _DELIVER_AGAIN.format(rng.randint(1, 9)))
     await later(rush=True)
     stack.advance(end_of_day(stack.now_s) - stack.now_s)
     _plan_races(stack, faults, rng, in_full=in_full)
