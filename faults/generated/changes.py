@@ -1,5 +1,6 @@
 """A change to a service's source: one hunk, which any release may carry and which needs no other."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -50,6 +51,18 @@ class Change:
     def size(self) -> int:
         """Returns how many lines it adds and removes."""
         return sum(line[0] != " " for hunk in self.hunks for line in hunk.shown.splitlines())
+
+    @cached_property
+    def function(self) -> str:
+        """Returns the name of the function in which it begins."""
+        lines = shipped_files(self.service)[self.file].splitlines()[: self.start + 1]
+        return str(["", *re.findall(r"def (\w+)", "\n".join(lines))][-1])
+
+    def bypasses(self, other: "Change") -> bool:
+        """Says whether it does away with a call of the function that the other is in, which might then do nothing."""
+        call = rf"\b{other.function}\("
+        is_called = bool(other.function) and self.service is other.service
+        return is_called and len(re.findall(call, self.after)) < len(re.findall(call, self.before))
 
     def is_clear_of(self, other: "Change", *, same_release: bool) -> bool:
         """Says whether the two are hunks of their own, each of which can be reverted whatever becomes of the other."""

@@ -32,7 +32,9 @@ _RACED = {"pay", "refund", "balance"}
 
 
 def _hides(defect: Defect, other: Defect) -> bool:
-    """Says whether the other would do no damage before the page, and could not be found once the first is gone."""
+    """Says whether the first might keep the other from doing any damage, and so from being found."""
+    if defect.change and other.change and defect.change.bypasses(other.change):
+        return True
     if defect.settings.get("capture_at_once") and depends_on_late_capture(other):
         return True
     stops_races = MECHANISMS[other.mechanism].races and _RACED & set(defect.findings.failing)

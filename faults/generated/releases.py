@@ -48,7 +48,8 @@ class Past:
             rng.choice(large).append(change)
         if not all(self._add_one(content, rng.sample(needed, len(needed))) for content in large):
             return False
-        for change in rng.sample(rewrites(self._service), len(rewrites(self._service))):
+        fitting = [change for change in rewrites(self._service) if not any(map(change.bypasses, guilty))]
+        for change in rng.sample(fitting, len(fitting)):
             for content in sorted(large, key=_size):
                 if self._add_one(content, [change]):
                     break

@@ -102,3 +102,14 @@ def test_a_level_can_be_chosen_at_the_reset():
     assert draw(Options(task_id="easy", seed=1, level=2)).incident.level.number == 2
     with pytest.raises(Refused, match="level"):
         Options.parse({"level": 5})
+
+
+def test_no_rewrite_beside_a_defect_stops_calling_it():
+    defect = next(each for each in corpus() if each.change and each.change.function == "payment_entries")
+    for seed in range(20):
+        assert (
+            "pricing.payment_entries(" in Past(defect.service, [defect.change], Random(seed)).sources()[-1]["orders.py"]
+        )
+    assert any(
+        "payment_entries(" not in Past(defect.service, [], Random(n)).sources()[-1]["orders.py"] for n in range(20)
+    )
