@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from warroom.env_api.library import run, shared_pool
@@ -12,6 +13,7 @@ from warroom.faults.application import Draw
 from warroom.faults.desk import Desk, Over
 from warroom.faults.draw import draw
 from warroom.faults.fault import Fault
+from warroom.faults.generated.fault import Generated
 from warroom.faults.reference import reference
 from warroom.faults.registry import built_in, faults
 from warroom.faults.shop import SHOP
@@ -209,6 +211,16 @@ def _it_recurs(drawn: Draw, runtime: str) -> Iterator[str]:
             yield f"it stays repaired although its job goes on:{_describe(history)}"
 
 
+def _each_defect_matters(drawn: Draw, runtime: str) -> Iterator[str]:
+    """Yields a problem if a generated incident is won with one of its defects left in place."""
+    told = [type(fault) for fault in drawn.faults]
+    for left in told:
+        if issubclass(left, Generated) and not left.defect.ended_by:
+            others = [fault for fault in told if fault is not left]
+            if _won(history := play(drawn, runtime, partial(reference, told=others))):
+                yield f"it is won although {left.name} was left:{_describe(history)}"
+
+
 CHECKS = {
     "runbook": _runbook_wins,
     "looking": _looking_cures_nothing,
@@ -216,6 +228,7 @@ CHECKS = {
     "trap": _traps_lose,
     "recurrence": _it_recurs,
     "second-repair": _second_repair_wins,
+    "each-defect": _each_defect_matters,
 }
 
 
