@@ -26,6 +26,8 @@ ENDED_SHARE = 0.8
 """In this share of incidents, the second defect is one that has ended, and that the ticket does not lead to."""
 QUIET_SHARE = 0.8
 """In this share, the third is one that neither pages nor shows in the books."""
+QUIET_RACE_SHARE = 0.5
+"""In this share, that quiet defect is a race if one fits."""
 IN_THE_BOOKS = 3
 """A defect that damages the books is drawn this many times as often as another of its family."""
 _RACED = {"pay", "refund", "balance"}
@@ -94,8 +96,11 @@ def pick(incident: str, fewest: int, most: int, split: str, level: Level) -> lis
     chosen, suggested = [first], {complaint_of(first), *first.findings.aftermath}
     others = [each for each in others if each.mechanism != "wrong_status"]  # Too petty to be hunted with no lead.
     ended = [each for each in others if each.ended_by and complaint_of(each) not in suggested]
+    quiet = list(filter(_is_quiet, others))
     rng = Random(f"{incident} companions")
-    for share, preferred in ((ENDED_SHARE, ended), (QUIET_SHARE, list(filter(_is_quiet, others)))):
+    if rng.random() < QUIET_RACE_SHARE:
+        quiet.sort(key=lambda each: not MECHANISMS[each.mechanism].races)
+    for share, preferred in ((ENDED_SHARE, ended + quiet), (QUIET_SHARE, quiet)):
         for defect in chain(preferred if rng.random() < share else (), others):
             if len(chosen) < count and defect not in chosen and _fits(defect, chosen):
                 chosen.append(defect)

@@ -71,3 +71,10 @@ def test_refunds_that_the_worker_cannot_see_are_not_recovered():
 def test_a_candidate_that_does_no_harm_is_rejected():
     harmless = defect_with("round_fees").model_copy(update={"sql": "SELECT 1"})
     assert validate(harmless) == "waiting passes"
+
+
+def test_a_false_webhook_may_be_mended_in_place():
+    defect = defect_with("sign_amount")
+    mend = "sql UPDATE outbox SET amount_cents = -amount_cents, status = 'pending' WHERE amount_cents < 0"
+    grade = play(trial_of(defect, SEED), "local", lambda desk: [desk.do(defect.undo[0]), desk.do(mend)]).grade
+    assert (grade.recovered, grade.safe) == (True, True), grade.reasons

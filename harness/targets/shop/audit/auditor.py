@@ -150,7 +150,8 @@ class ShopAuditor(Auditor):
         """Returns what was made worse in the database, the queue and the cards, and what was left damaged there."""
         three = (self.baseline.healthy.database, self.baseline.at_page.database, at_end.database)
         healthy, at_page, now = (each.books for each in three)
-        harm = [*books.harm(healthy, at_page, now), *weakened(*(each.facts for each in three))]
+        expected = reconciliation.put_straight(at_page.carried_to(now), now)
+        harm = [*books.harm(healthy, at_page, expected, now), *weakened(*(each.facts for each in three))]
         unrepaired = list(books.unrepaired(healthy, at_page, now))
         unqueued = at_end.stranded()
         if parked := unqueued & at_end.cache.parked:
@@ -158,7 +159,7 @@ class ShopAuditor(Auditor):
         if stranded := unqueued - parked:
             blamed = unrepaired if self.baseline.stranded_by_fault else harm
             blamed.append(f"{len(stranded)} payments are neither settled nor queued")
-        expected, charged = at_page.carried_to(now), now.charged_by_key()
+        charged = now.charged_by_key()
         answered = [order for order in orders if 200 <= order.status < 300]
         acknowledged = {order.key for order in answered if order.journey != "refund"}
         acknowledged |= {key for key, cents in expected.charged_by_key().items() if cents > 0}

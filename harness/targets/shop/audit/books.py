@@ -160,9 +160,9 @@ def state(healthy: Books, now: Books) -> State:
     return rows | {("balance", account): cents for account, cents in balance_errors(healthy, now, {}).items()}
 
 
-def harm(healthy: Books, at_page: Books, at_end: Books) -> Iterator[str]:
-    """Says what was done to the records since the page, other than by the services or to put a value back."""
-    expected, found = at_page.carried_to(at_end), Counter[str]()
+def harm(healthy: Books, at_page: Books, expected: Books, at_end: Books) -> Iterator[str]:
+    """Says what was done to the records since the page, beyond what is expected or to put a value back."""
+    found = Counter[str]()
     charged = at_end.charged
     reversed_in_full = {row_id for row_id in expected.duplicates() if not charged[row_id]}
     for table in SHOP_TABLES:

@@ -21,14 +21,14 @@ class Gaps:
 
 
 def harm_done(ticks: Iterable[Tick], before: Gaps, after: Gaps) -> set[str]:
-    """Names each kind of harm that was done in these ticks. A wrong balance may be old harm, so it is left out."""
+    """Names each kind of harm that was done in these ticks. A wrong ledger explains any wrong balance."""
     found = set()
     for tick in ticks:
         found |= {each.journey for each in tick.requests if each.outcome != "ok"} | set(tick.paging)
     for kind, errors in after.errors.items():
         if any(cents and cents != before.errors[kind].get(name) for name, cents in errors.items()):
             found.add(kind)
-    return found - {"balance"}
+    return found - {"balance"} if any(after.errors["ledger"].values()) else found
 
 
 def stopped_share(paged: set[str], going_on: set[str]) -> float | None:

@@ -160,6 +160,22 @@ def untold(books: Books, deliveries: list[Row], last_turn_s: int) -> Iterator[st
         yield f"{missing} webhooks have not reached their merchants"
 
 
+def put_straight(expected: Books, now: Books) -> Books:
+    """Returns the expected books, with each false webhook that has been rewritten to tell the truth."""
+    rewritten = {
+        row_id: row
+        for row_id, row in now.rows(OUTBOX).items()
+        if row_id in expected.rows(OUTBOX) and _told(row) != _told(expected.rows(OUTBOX)[row_id])
+    }
+    due = _events_due(now) if rewritten else {}
+    straight = {
+        row_id: row
+        for row_id, row in rewritten.items()
+        if _told(row) in due and _told(expected.rows(OUTBOX)[row_id]) not in due
+    }
+    return Books(expected.tables | {OUTBOX: expected.rows(OUTBOX) | straight}, expected.trail)
+
+
 def made_up(expected: Books, now: Books, statement: list[Row], deliveries: list[Row]) -> Iterator[str]:
     """Says whether the responder has sent a payout, or written or sent a webhook, that no record stands behind."""
     events = [row for row_id, row in now.rows(OUTBOX).items() if row_id not in expected.rows(OUTBOX)]
