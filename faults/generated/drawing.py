@@ -22,11 +22,11 @@ SHARES = {
     Family.ENDED: 0.08,
     Family.CONFIG: 0.03,
 }
-ENDED_SHARE = 0.8
+ENDED_SHARE = 0.9
 """In this share of incidents, the second defect is one that has ended, and that the ticket does not lead to."""
-QUIET_SHARE = 0.8
+QUIET_SHARE = 0.9
 """In this share, the third is one that neither pages nor shows in the books."""
-QUIET_RACE_SHARE = 0.5
+QUIET_RACE_SHARE = 0.6
 """In this share, that quiet defect is a race if one fits."""
 IN_THE_BOOKS = 3
 """A defect that damages the books is drawn this many times as often as another of its family."""
