@@ -26,6 +26,7 @@ def test_the_provider_can_be_asked_and_is_no_part_of_the_stack():
     calls = {
         "provider GET /statement?kind=capture&after=0&limit=1": "ch_1",
         "provider GET /deliveries?kind=payout": "501",
+        "cat /opt/lib/common/locks.py pg_try_advisory_xact_lock_shared": "(1, {account_id:d})",
         "cat /opt/handbook/business.md Harbour": "| 501 | Harbour Books | 290 |",
         "logs payments debug authorize": "authorize card",
         "provider GET /statement?colour=red": "colour: Extra inputs",

@@ -8,6 +8,7 @@ from warroom.harness.errors import Refused
 from warroom.harness.runtimes.base import Runtime
 from warroom.services.common.release import SERVICES_FOLDER
 
+LIBRARY_FOLDER = "/opt/lib"
 VISIBLE = ("/etc", "/opt", "/var/log")
 
 
@@ -70,5 +71,5 @@ class Files:
 
     def as_seen(self, text: str) -> str:
         """Returns text from the stack, with its real paths and sockets put as the logical ones."""
-        text = self._socket.sub(r"127.0.0.1:\1", text).replace(f"{SERVICES_FOLDER}/", "/usr/lib/shop/")
+        text = self._socket.sub(r"127.0.0.1:\1", text).replace(f"{SERVICES_FOLDER}/", f"{LIBRARY_FOLDER}/")
         return text.replace(f"{self._runtime.inner_root}/", "/").replace(f"{self._runtime.inner_prefix}/", "/usr/")

@@ -96,7 +96,7 @@ class Machine:
         self.advance(0)
         for service in S:
             self.files.write(SERVICES[service].config_path, FORMATS[service].default)
-        for path, text in handbook.pages().items():
+        for path, text in (handbook.pages() | handbook.library()).items():
             self.files.write(path, text)
         self.publish()
 
