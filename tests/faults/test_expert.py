@@ -35,8 +35,9 @@ def test_a_world_with_no_defect_passes_every_errand_and_race():
     assert history.grade.score > 0.95
 
 
-def test_the_reference_solves_a_drawn_incident():
-    assert check("expert", SEED, only=("runbook",)) == []
+@pytest.mark.parametrize("runtime", ["local", pytest.param("docker", marks=pytest.mark.docker)])
+def test_the_reference_solves_a_drawn_incident(runtime):
+    assert check("expert", SEED, runtime, only=("runbook",)) == []
 
 
 @pytest.mark.parametrize("mechanism", RACES if "WARROOM_SEEDS" in os.environ else RACES[::6])
