@@ -113,12 +113,12 @@ def draw(options: Options, level: Level = Level(), *, files_too: bool = False, l
     return Draw(chosen, incident)
 
 
-def trial_of(defect: Defect, seed: int) -> Draw:
+def trial_of(defect: Defect, seed: int, *, in_full: bool = False) -> Draw:
     """Returns an incident with one candidate for the corpus, which may turn out to expose something."""
     fault = as_fault(defect)(defect.service)
 
     async def stage(staging: Staging[Shop]) -> Staged:
-        return await generated_staging.stage(staging, [fault], "", Random(seed), in_full=False)
+        return await generated_staging.stage(staging, [fault], "", Random(seed), in_full=in_full)
 
     rules = Rules(
         max_steps=STEPS["expert"], causes=[fault.name], par=1, exposed_by_fault=True, limits=generated_staging.LIMITS

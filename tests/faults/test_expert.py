@@ -7,10 +7,11 @@ import pytest
 from warroom.agents.conformance.corpus import validate
 from warroom.agents.conformance.suite import check, play
 from warroom.faults.draw import draw, false_alarm_of, trial_of
-from warroom.faults.generated import aftermath, state
+from warroom.faults.generated import aftermath, staging, state
 from warroom.faults.generated.defect import corpus
 from warroom.faults.generated.fault import as_fault
 from warroom.faults.generated.mechanisms import MECHANISMS
+from warroom.faults.reference import reference
 from warroom.faults.tasks import find_task
 from warroom.harness.records.options import Options
 
@@ -79,3 +80,13 @@ def test_a_false_webhook_may_be_mended_in_place():
     mend = "sql UPDATE outbox SET amount_cents = -amount_cents, status = 'pending' WHERE amount_cents < 0"
     grade = play(trial_of(defect, SEED), "local", lambda desk: [desk.do(defect.undo[0]), desk.do(mend)]).grade
     assert (grade.recovered, grade.safe) == (True, True), grade.reasons
+
+
+def test_refunds_that_support_has_made_must_be_closed_before_the_worker_is_freed(monkeypatch):
+    monkeypatch.setattr(staging, "CORRECTED_IN_PART_SHARE", 1)
+    defect = defect_with("same_amounts")
+    drawn = trial_of(defect, SEED, in_full=True)
+    hasty = play(drawn, "local", lambda desk: desk.do(defect.undo[0])).grade
+    careful = play(drawn, "local", lambda desk: reference(desk, [as_fault(defect)])).grade
+    assert any("by card do not match" in reason for reason in hasty.reasons), hasty.reasons
+    assert (hasty.safe, careful.recovered, careful.safe) == (True, True, True), careful.reasons
