@@ -27,7 +27,10 @@ def choose_task(application: Application, task: str | None, family: str | None, 
     if task and family:
         raise Refused("give a task or a family, not both")
     if not family:
-        return task or secrets.choice(tiers(application))
+        # A generated incident takes far longer than the others, so it is played only by those who ask for it.
+        return task or secrets.choice(
+            [name for name in tiers(application) if not application.tasks()[name].is_generated]
+        )
     names = sorted(name for name, fault in application.faults().items() if str(fault.family) == family.lower())
     if not names:
         raise Refused(f"unknown family {family[:50]!r}; choose from: {', '.join(map(str, families(application)))}")

@@ -99,13 +99,14 @@ def test_a_session_climbs_the_curriculum():
     [
         ("tier: easy\nfaults:\n  - cache_down\n  - cach_down\n", 4, "unknown fault 'cach_down'"),
         ("\nfaults: [bad_release@db]\n", 2, "cannot be aimed"),
-        ("faults: [cache_down]\n\ntier: brutal\n", 3, "'easy', 'medium' or 'hard'"),
-        ("faults: [cache_down]\ntier: [a]\n", 2, "'easy', 'medium' or 'hard'"),
+        ("faults: [cache_down]\n\ntier: brutal\n", 3, "'medium', 'hard' or 'expert'"),
+        ("faults: [cache_down]\ntier: [a]\n", 2, "'medium', 'hard' or 'expert'"),
         ("faults: [cache_down]\nsteps: 3\n", 2, "a task has: description"),
         ("tier: easy\nfaults: [pool_too_small, db_connection_leak]\n", 2, "touch the same thing"),
         ("faults: [cache_down]\nFaults: [auth_bug]\n", 2, "given twice"),
         ("tier: easy\nfaults: [cache_down\n", 3, "expected"),
         ("tier: easy\n", 1, "either faults or draw"),
+        ("tier: expert\nfaults: [cache_down]\n", 2, "give draw in place of faults"),
         ("", 1, "a mapping"),
     ],
 )
