@@ -83,7 +83,7 @@ def test_an_http_session_survives_every_kind_of_mistake(server):
     creation = http.post("/mcp", json={"jsonrpc": "2.0", "id": 7, "method": "openenv/session/create"}).json()
     assert (creation["id"], creation["error"]["code"]) == (7, -32601)
     assert "cache_down" in http.get("/causes").json()["causes"]
-    assert http.post("/warroom/num_tasks", json={"split": "test"}).json() == {"num_tasks": 3}
+    assert http.post("/warroom/num_tasks", json={"split": "test"}).json() == {"num_tasks": 4}
 
 
 def test_a_websocket_session_survives_every_kind_of_mistake(server):

@@ -47,7 +47,7 @@ def test_a_drawn_mix_has_as_many_requests_as_it_says_and_every_journey():
         mix = draw_mix(Random(seed))
         planned = [each for half in customers.plan(Crowd(mix)) for each in half]
         journeys = {getattr(each, "func", each).__name__.strip("_") for each in planned}
-        assert journeys >= {"mistype", "login", "balance", "pay", "repeat", "refund", "receipt", "history"}
+        assert journeys >= {"mistype", "login", "balance", "pay", "repeat", "refund_last", "receipt", "history"}
         assert len(planned) == mix.requests <= MOST_REQUESTS
         sizes.add(mix.requests)
     assert len(sizes) >= 8

@@ -173,7 +173,7 @@ def test_a_rollback_keeps_the_container_and_a_scaling_makes_one_of_composes_own(
     eventually(lambda: compose.series('up{instance="payments-2"} == 1'))
     compose("up", "--detach", "--no-build", "--scale", "payments=1", "payments")
     grade, timeline = finish(compose, "db_connection_leak")
-    assert (grade.recovered, timeline) == (True, [("scale payments 1", "free")])
+    assert (grade.recovered, timeline) == (True, [("scale payments 1", "free")]), grade.reasons
 
 
 def test_twenty_outside_clients_leave_the_books_exact_and_the_stack_healthy(compose):
