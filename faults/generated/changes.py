@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from warroom.faults.past.edit import Edit
 from warroom.harness.errors import HarnessError
-from warroom.harness.targets.shop.hunks import CONTEXT_LINES, Hunk, hunks_between
+from warroom.harness.targets.shop.hunks import Hunk, are_apart, hunks_between
 from warroom.harness.targets.shop.layout import ServiceName
 from warroom.services.common.release import shipped_files
 
@@ -66,9 +66,9 @@ class Change:
 
     def is_clear_of(self, other: "Change", *, same_release: bool) -> bool:
         """Says whether the two are hunks of their own, each of which can be reverted whatever becomes of the other."""
-        between = max(self.start - other.end, other.start - self.end)
-        fewest = 2 * CONTEXT_LINES + 1 if same_release else CONTEXT_LINES
-        return (self.service, self.file) != (other.service, other.file) or between >= fewest
+        if (self.service, self.file) != (other.service, other.file):
+            return True
+        return are_apart(range(self.start, self.end), range(other.start, other.end), same_release=same_release)
 
 
 def leading_to_today(service: ServiceName, edit: Edit) -> Change:

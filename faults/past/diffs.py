@@ -6,7 +6,7 @@ from random import Random
 
 from warroom.faults.past import auth, gateway, payments, worker
 from warroom.faults.past.edit import Edit
-from warroom.harness.targets.shop.hunks import CONTEXT_LINES
+from warroom.harness.targets.shop.hunks import are_apart
 from warroom.harness.targets.shop.layout import ServiceName as S
 from warroom.harness.targets.shop.releases import Release
 
@@ -31,9 +31,8 @@ class _Change:
 
     def is_clear_of(self, other: "_Change") -> bool:
         """Says whether the two are hunks of their own, each of which can be reverted whatever becomes of the other."""
-        between = max(self.lines.start - other.lines.stop, other.lines.start - self.lines.stop)
-        fewest = 2 * CONTEXT_LINES + 1 if self.release is other.release else CONTEXT_LINES
-        return self.file != other.file or between >= fewest
+        same_release = self.release is other.release
+        return self.file != other.file or are_apart(self.lines, other.lines, same_release=same_release)
 
 
 class _Diffs:

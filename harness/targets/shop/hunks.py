@@ -24,6 +24,12 @@ class Hunk:
     """These are the numbers, from 0, of its lines in the newer file."""
 
 
+def are_apart(one: range, other: range, *, same_release: bool) -> bool:
+    """Says whether changes to these lines of a file are hunks of their own, each of which can be reverted alone."""
+    between = max(one.start - other.stop, other.start - one.stop)
+    return between >= (2 * CONTEXT_LINES + 1 if same_release else CONTEXT_LINES)
+
+
 def _matcher(old: str, new: str) -> "SequenceMatcher[str]":
     return SequenceMatcher(None, old.splitlines(True), new.splitlines(True), autojunk=False)
 
